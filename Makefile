@@ -1,0 +1,35 @@
+# Each target first has scripts/need install what it lacks: a Debian package, or a pinned tool as NAME@VERSION.
+
+export TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wproto-tools
+GOLANGCI_VERSION := v2.13.2
+MAGO_VERSION := 1.29.0
+GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
+MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
+
+.PHONY: build test lint demo bench
+
+build:
+	go build -o bin/wproto ./cmd/wproto
+
+# The race detector needs a C compiler.
+test:
+	@scripts/need gcc libc6-dev php-cli php-fpm phpunit
+	go test -race ./...
+	cd bench && go test -race ./...
+	cd sdk/php && phpunit
+
+lint:
+	@scripts/need gcc libc6-dev php-cli php-codesniffer golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
+	$(GOLANGCI) run ./...
+	cd bench && $(GOLANGCI) run ./...
+	GOOS=darwin go build ./...
+	cd sdk/php && phpcs && $(MAGO) analyze
+
+demo:
+	@scripts/need php-cli
+	@examples/digest/demo.sh "$$(go env GOROOT)/src" bin/demo
+
+# make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
+bench:
+	@scripts/need php-cli php-fpm
+	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
