@@ -1,0 +1,26 @@
+package main
+
+import (
+	"context"
+
+	"github.com/wproto/wproto"
+	worker "github.com/wproto/wproto/sdk/go"
+	"github.com/wproto/wproto/spawner"
+)
+
+func startWproto(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+	pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+	if err != nil {
+		return nil, err
+	}
+	c.add(pool.Close)
+	return func(ctx context.Context, o Order) (Receipt, error) {
+		return wproto.Call[Receipt](ctx, pool, "total", o)
+	}, nil
+}
+
+func serveWproto() {
+	w := worker.New()
+	worker.Handle(w, "total", func(_ context.Context, o Order) (Receipt, error) { return total(o), nil })
+	w.Main()
+}
