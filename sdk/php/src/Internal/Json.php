@@ -1,0 +1,105 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/** Moves values between PHP and JSON, refusing those that the trip would change. */
+final class Json
+{
+    /** Finds all text that PHP may decode to another value (and some that it won't): huge numbers and NUL keys. */
+    public const RISKY = '/[:,\[ \t\r]-?(?:\d{19}|[\d.]++[eE]\+?\d{3})|"\\\\u0000/';
+
+    private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
+
+    /** @throws Failure if the value has no faithful JSON form, or nests deeper than $depth */
+    public static function result(mixed $value, int $depth): string
+    {
+        $json = \json_encode($value, self::FLAGS, $depth);
+        if ($json === false) {
+            throw \json_last_error() === \JSON_ERROR_DEPTH
+                ? new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the depth limit of $depth")
+                : self::unencodable(\json_last_error_msg());
+        }
+        if (\str_contains($json, '{}')) {
+            self::refuseOpaque([$value]);
+        }
+        return $json;
+    }
+
+    /** Encodes the SDK's own data, replacing bytes that are not UTF-8. */
+    public static function text(mixed $value, int $depth = Protocol::DEFAULT_DEPTH): string
+    {
+        return \json_encode($value, self::FLAGS | \JSON_INVALID_UTF8_SUBSTITUTE | \JSON_THROW_ON_ERROR, $depth);
+    }
+
+    /** Turns decoded objects into arrays, all the way down. */
+    public static function toArrays(mixed $value): mixed
+    {
+        if (!\is_array($value) && !$value instanceof \stdClass) {
+            return $value;
+        }
+        $array = [];
+        foreach ((array) $value as $key => $member) {
+            $array[$key] = self::toArrays($member);
+        }
+        return $array;
+    }
+
+    /**
+     * Says what in a decoded value PHP cannot represent, or null if nothing.
+     *
+     * @param mixed $exact the same text, decoded to arrays with JSON_BIGINT_AS_STRING
+     */
+    public static function loss(mixed $value, mixed $exact): ?string
+    {
+        if (\is_float($value)) {
+            if (\is_string($exact)) {
+                return 'an integer outside the 64-bit range';
+            }
+            return \is_finite($value) ? null : 'a number beyond the range of a double';
+        }
+        if (\is_array($exact)) {
+            $members = (array) $value;
+            foreach ($exact as $key => $member) {
+                $loss = \str_starts_with((string) $key, "\0")
+                    ? 'an object key that starts with U+0000'
+                    : self::loss($members[$key] ?? null, $member);
+                if ($loss !== null) {
+                    return $loss;
+                }
+            }
+        }
+        return null;
+    }
+
+    /** @param array<array-key, mixed> $values */
+    private static function refuseOpaque(array $values): void
+    {
+        foreach ($values as $value) {
+            if (\is_array($value) || $value instanceof \stdClass || $value instanceof \ArrayObject) {
+                self::refuseOpaque((array) $value);
+            } elseif ($value instanceof \JsonSerializable) {
+                $form = $value->jsonSerialize();
+                self::refuseOpaque($form === $value ? \get_object_vars($value) : [$form]);
+            } elseif (\is_object($value)) {
+                $public = \get_object_vars($value);
+                if ($public === [] && self::hasState($value) && \json_encode($value) === '{}') {
+                    $class = \get_debug_type($value);
+                    throw self::unencodable("$class has no public state; return an array or a JsonSerializable");
+                }
+                self::refuseOpaque($public);
+            }
+        }
+    }
+
+    private static function hasState(object $value): bool
+    {
+        return (array) $value !== [] || (new \ReflectionObject($value))->isInternal();
+    }
+
+    private static function unencodable(string $cause): Failure
+    {
+        return new Failure(Protocol::UNENCODABLE, "the result has no JSON form: $cause");
+    }
+}

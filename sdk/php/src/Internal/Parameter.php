@@ -1,0 +1,104 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Job;
+
+/** One parameter of a handler, and the JSON values that fit it. */
+final class Parameter
+{
+    /** For each declared type, what gettype() says of the decoded values that it takes as they are. */
+    private const KINDS = [
+        'int' => ['integer'],
+        'float' => ['double'],
+        'string' => ['string'],
+        'bool' => ['boolean'],
+        'array' => ['array'],
+        'iterable' => ['array'],
+        'object' => ['object'],
+        'stdClass' => ['object'],
+        'mixed' => ['integer', 'double', 'string', 'boolean', 'array', 'object'],
+    ];
+
+    public readonly string $name;
+    public readonly string $type;
+    public readonly bool $optional;
+    public readonly bool $variadic;
+    public readonly bool $isJob;
+    /** @var array<string, true> the results of gettype() that need no conversion */
+    public readonly array $kinds;
+    /** @var list<bool|\BackedEnum> values that the type names one by one */
+    private readonly array $literals;
+
+    public function __construct(private readonly \ReflectionParameter $reflection)
+    {
+        $type = $reflection->getType();
+        $this->name = $reflection->getName();
+        $this->type = $type === null ? 'mixed' : (string) $type;
+        $this->optional = $reflection->isOptional();
+        $this->variadic = $reflection->isVariadic();
+        $names = \explode('|', \ltrim($this->type, '?'));
+        $this->isJob = \strcasecmp($names[0], Job::class) === 0;
+        $kinds = $reflection->allowsNull() ? ['NULL'] : [];
+        $literals = [];
+        foreach ($names as $name) {
+            if (isset(self::KINDS[$name])) {
+                \array_push($kinds, ...self::KINDS[$name]);
+            } elseif ($name === 'true' || $name === 'false') {
+                $literals[] = $name === 'true';
+            } elseif (\is_subclass_of($name, \BackedEnum::class) && \enum_exists($name)) {
+                // @mago-expect analysis:possibly-static-access-on-interface
+                \array_push($literals, ...$name::cases());
+            }
+        }
+        $this->kinds = \array_fill_keys($kinds, true);
+        $this->literals = $literals;
+    }
+
+    public function canBeBound(): bool
+    {
+        return $this->isJob || $this->kinds !== [] || $this->literals !== [];
+    }
+
+    /** Evaluated for each job, since a default can be a new object. */
+    public function defaultValue(): mixed
+    {
+        return $this->reflection->getDefaultValue();
+    }
+
+    /**
+     * @param bool $shaped whether JSON objects within $value are stdClass objects, and not already arrays
+     * @throws Failure
+     */
+    public function convert(mixed $value, bool $shaped): mixed
+    {
+        $kinds = $this->kinds;
+        if ($shaped && isset($kinds['array']) && !isset($kinds['object'])) {
+            $value = Json::toArrays($value);
+        }
+        if (isset($kinds[\gettype($value)])) {
+            return $value;
+        }
+        if (\is_int($value) && isset($kinds['double'])) {
+            return (float) $value;
+        }
+        // From 2^53 up, a double may already differ from the integer that was written.
+        $whole = \is_float($value) && \abs($value) < 2 ** 53 && \floor($value) === $value ? (int) $value : $value;
+        if (\is_int($whole) && isset($kinds['integer'])) {
+            return $whole;
+        }
+        $allowed = [];
+        foreach ($this->literals as $literal) {
+            $form = \is_bool($literal) ? $literal : $literal->value;
+            if ($form === $whole) {
+                return $literal;
+            }
+            $allowed[] = Json::text($form);
+        }
+        $expected = $this->type . ($allowed === [] ? '' : ' (' . \implode(', ', $allowed) . ')');
+        $given = \is_object($value) ? 'object' : \get_debug_type($value);
+        throw Failure::param($this->name, "must be $expected, but this $given does not fit");
+    }
+}

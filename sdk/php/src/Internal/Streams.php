@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/** Stream calls that may fail, kept from the application's error handler, which could throw or ignore "@". */
+final class Streams
+{
+    /**
+     * @template T
+     * @param \Closure(): T $call
+     * @return T
+     */
+    public static function quietly(\Closure $call): mixed
+    {
+        \set_error_handler(static fn (): bool => true);
+        try {
+            return $call();
+        } finally {
+            \restore_error_handler();
+        }
+    }
+
+    /** @return resource|null an unbuffered duplicate of the descriptor, or null if that is not open */
+    public static function open(int $descriptor, string $mode): mixed
+    {
+        $stream = self::quietly(static fn (): mixed => \fopen("php://fd/$descriptor", $mode));
+        if ($stream === false) {
+            return null;
+        }
+        \stream_set_read_buffer($stream, 0);
+        \stream_set_timeout($stream, -1);
+        return $stream;
+    }
+
+    /** @return resource|null the descriptor, only if it is the pipe that the host offered */
+    public static function offeredPipe(int $descriptor, string $mode, mixed $inode): mixed
+    {
+        $stream = \is_string($inode) ? self::open($descriptor, $mode) : null;
+        $stat = $stream === null ? false : \fstat($stream);
+        $isPipe = $stat !== false && ($stat['mode'] & 0o170000) === 0o010000;
+        return $isPipe && \sprintf('%u', $stat['ino']) === $inode ? $stream : null;
+    }
+
+    /** @param resource $stream */
+    public static function isSocket(mixed $stream): bool
+    {
+        return \str_contains(\stream_get_meta_data($stream)['stream_type'], 'socket');
+    }
+
+    /** Writes a line of the SDK's own to stderr. */
+    public static function log(string $text): void
+    {
+        self::quietly(static fn (): mixed => \fwrite(\STDERR, "wproto: $text\n"));
+    }
+}

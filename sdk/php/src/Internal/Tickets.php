@@ -1,0 +1,37 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/** The pipe from which a worker takes the right to start each job. */
+final class Tickets
+{
+    private int $held = 0;
+
+    /** @param resource $stream non-blocking and unbuffered */
+    public function __construct(private readonly mixed $stream)
+    {
+    }
+
+    /** Says whether the job may start. Asking twice for one job takes one ticket. */
+    public function take(int $id): bool
+    {
+        if ($id === $this->held) {
+            return true;
+        }
+        $wanted = \pack('J', $id);
+        while (($ticket = (string) \fread($this->stream, 8)) !== $wanted) {
+            if ($ticket === '') {
+                return false;
+            }
+            // Big-endian numbers sort as their bytes do.
+            if (\strlen($ticket) !== 8 || \strcmp($ticket, $wanted) > 0) {
+                Streams::log("protocol violation: job $id found the ticket 0x" . \bin2hex($ticket));
+                exit(Protocol::EXIT_VIOLATION);
+            }
+        }
+        $this->held = $id;
+        return true;
+    }
+}

@@ -1,0 +1,96 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto;
+
+use Wproto\Exception\JobException;
+use Wproto\Internal\Application;
+use Wproto\Internal\LocalCall;
+use Wproto\Internal\Method;
+use Wproto\Internal\Server;
+
+/** A set of handlers and hooks, which run() serves to a host. Hooks of one kind run in the order they were added. */
+final class Worker
+{
+    private readonly Application $app;
+
+    public function __construct()
+    {
+        $this->app = new Application();
+    }
+
+    /**
+     * Registers a method. A job's params bind to the handler's parameters, and one typed Job receives the job.
+     *
+     * @throws \InvalidArgumentException if the name is taken or reserved, or no JSON value fits a required parameter
+     */
+    public function handle(string $name, callable $handler): self
+    {
+        if (\str_starts_with($name, 'rpc.')) {
+            throw new \InvalidArgumentException("method $name: names that begin with rpc. belong to the protocol");
+        }
+        if (isset($this->app->methods[$name])) {
+            throw new \InvalidArgumentException("method $name already has a handler");
+        }
+        $this->app->methods[$name] = new Method($name, $handler(...));
+        return $this;
+    }
+
+    /** Runs once before the first job, with the host's start-up arguments. If it throws, the start-up fails. */
+    public function onStart(callable $hook): self
+    {
+        $this->app->onStart[] = $hook(...);
+        return $this;
+    }
+
+    /** Runs when a worker that has started stops cleanly. If it throws, the exit status is 70. */
+    public function onShutdown(callable $hook): self
+    {
+        $this->app->onShutdown[] = $hook(...);
+        return $this;
+    }
+
+    /**
+     * Runs before each handler. If it throws, the job fails and the handler does not run.
+     *
+     * @param callable(Job): mixed $hook
+     */
+    public function beforeJob(callable $hook): self
+    {
+        $this->app->beforeJob[] = $hook(...);
+        return $this;
+    }
+
+    /**
+     * Runs after each job, failed or not, before its reply. If it throws, the job keeps its outcome and the worker
+     * retires.
+     *
+     * @param callable(Job): mixed $hook
+     */
+    public function afterJob(callable $hook): self
+    {
+        $this->app->afterJob[] = $hook(...);
+        return $this;
+    }
+
+    /** Serves jobs until the input ends or SIGTERM arrives, then ends the process. */
+    public function run(): never
+    {
+        exit((new Server($this->app))->serve());
+    }
+
+    /**
+     * Runs one job in this process, for a unit test: same binding, hooks and trip through JSON as under a host.
+     * The first call runs the start-up hooks with $args. What a start-up or after-job hook throws is passed on.
+     *
+     * @param array<array-key, mixed>|object $params
+     * @param array<string, mixed> $meta timeout (milliseconds), attempt, name, tag, traceparent
+     * @return mixed the result, with JSON objects as arrays
+     * @throws JobException with the code and message that a host would get
+     */
+    public function call(string $method, array|object $params = [], array $meta = [], mixed $args = null): mixed
+    {
+        return LocalCall::run($this->app, $method, $params, $meta, $args);
+    }
+}
