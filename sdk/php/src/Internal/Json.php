@@ -7,8 +7,9 @@ namespace Wproto\Internal;
 /** Moves values between PHP and JSON, refusing those that the trip would change. */
 final class Json
 {
-    /** Finds all text that PHP may decode to another value (and some that it won't): huge numbers and NUL keys. */
-    public const RISKY = '/[:,\[ \t\r]-?(?:\d{19}|[\d.]++[eE]\+?\d{3})|"\\\\u0000/';
+    private const RISKY = '/[:,\[ \t\r]-?(?:\d{19}|[\d.]++[eE]\+?\d{3})|"\\\\u0000/';
+    /** Matches wherever RISKY does and in more strings, but scans faster, since it begins with three digits. */
+    private const MAYBE_RISKY = '/\d\d\d(?:\d{16}|(?<=[eE+u]\d\d\d))/';
 
     private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
 
@@ -31,6 +32,12 @@ final class Json
     public static function text(mixed $value, int $depth = Protocol::DEFAULT_DEPTH): string
     {
         return \json_encode($value, self::FLAGS | \JSON_INVALID_UTF8_SUBSTITUTE | \JSON_THROW_ON_ERROR, $depth);
+    }
+
+    /** False if the text certainly holds no huge number and no NUL key, which PHP would decode to something else. */
+    public static function isRisky(string $text): bool
+    {
+        return \preg_match(self::MAYBE_RISKY, $text) !== 0 && \preg_match(self::RISKY, $text) !== 0;
     }
 
     /** Turns decoded objects into arrays, all the way down. */

@@ -75,7 +75,7 @@ final class Reader
                 $lines[0] = $this->partial;
                 $this->partial = '';
             }
-            if (\str_contains($chunk, 'rpc.cancel') || \str_contains($lines[0], 'rpc.cancel')) {
+            if (\str_contains($chunk, '.cancel') || \str_contains($lines[0], '.cancel')) {
                 $this->noteCancels($lines);
             }
             if ($this->lines) {

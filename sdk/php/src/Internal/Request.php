@@ -44,7 +44,7 @@ final class Request
         if (\json_last_error() !== \JSON_ERROR_NONE) {
             throw new Failure(Protocol::NOT_JSON, 'not JSON: ' . \json_last_error_msg());
         }
-        if (\preg_match(Json::RISKY, $line) !== 0) {
+        if (Json::isRisky($line)) {
             $exact = \json_decode($line, true, $levels, \JSON_BIGINT_AS_STRING);
         }
         if (!\is_array($message)) {

@@ -103,9 +103,9 @@ final class Server
         $this->key = $key;
         $text = \substr($line, \strlen($prefix), -1);
         $meta = [];
-        if (\str_contains($text, ',"meta":{')) {
+        // The first search is the quicker, since it starts with a rarer byte.
+        if (\str_contains($text, 'meta":{') && ($at = \strrpos($text, ',"meta":{')) !== false) {
             // If both halves are JSON, this is the request's meta and not a member of its params.
-            $at = (int) \strrpos($text, ',"meta":{');
             $last = \json_decode(\substr($text, $at + \strlen(',"meta":')), true);
             if (\is_array($last)) {
                 $meta = $last;
@@ -115,7 +115,7 @@ final class Server
         $depth = $this->writer->depthLimit;
         $shaped = $method->shaped;
         $params = $text === '' ? [] : \json_decode($text, !$shaped, $depth + 1);
-        if ($params === null || \preg_match(Json::RISKY, $text) !== 0) {
+        if ($params === null || Json::isRisky($text)) {
             return false;
         }
         try {
