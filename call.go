@@ -1,0 +1,61 @@
+package wproto
+
+import (
+	"context"
+	"fmt"
+)
+
+// Call runs one job and decodes its result into a T. See [NewRequest] for params.
+//
+// If the job does not complete, the error is an [*Error]. If ctx ends first, Call returns ctx's error at once, and the
+// job is stopped as [Runner] describes.
+func Call[T any](ctx context.Context, r Runner, method string, params any, opts ...Option) (result T, err error) {
+	job, err := Submit(ctx, r, method, params, opts...)
+	if err == nil {
+		result, err = Result[T](ctx, job)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return result, err
+}
+
+// Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.
+func Submit(ctx context.Context, r Runner, method string, params any, opts ...Option) (*Job, error) {
+	return apply(method, opts).submit(ctx, r, params)
+}
+
+func (s settings) submit(ctx context.Context, r Runner, params any) (*Job, error) {
+	req, err := s.request(params)
+	if err != nil {
+		return nil, err
+	}
+	return r.Submit(ctx, req)
+}
+
+// Result waits for a job and decodes its result into a T. The error is the job's [*Error], ctx's error, or says why
+// the result is not a T.
+func Result[T any](ctx context.Context, job *Job) (T, error) {
+	var result T
+	outcome, err := job.Wait(ctx)
+	if err != nil {
+		return result, err
+	}
+	if outcome.Error != nil {
+		return result, outcome.Error
+	}
+	if err := outcome.Result.Decode(&result); err != nil {
+		return *new(T), fmt.Errorf("job completed, but its result cannot be decoded: %w", err)
+	}
+	return result, nil
+}
+
+// WaitAll waits until every job has its outcome, whatever that is, or returns ctx's error. It stops no job.
+func WaitAll(ctx context.Context, jobs ...*Job) error {
+	for _, job := range jobs {
+		if _, err := job.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

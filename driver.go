@@ -1,0 +1,74 @@
+package wproto
+
+import "time"
+
+// Controller carries a caller's wishes for one job to its [Runner]. Calls can come at any time, also after the job
+// has finished.
+type Controller interface {
+	Cancel()
+}
+
+// Driver is a [Runner]'s side of a [Job]. Only those who implement a Runner need it. Its methods do not block, and it
+// must not be copied after Init.
+type Driver struct {
+	job Job
+}
+
+// Init makes the job pending. It comes before any other use.
+func (d *Driver) Init(id uint64, submitted time.Time, control Controller) {
+	j := &d.job
+	j.id, j.control, j.done = id, control, make(chan struct{})
+	j.status, j.times.Submitted = Pending, submitted
+}
+
+// Job returns the caller's side.
+func (d *Driver) Job() *Job { return &d.job }
+
+// Start marks the job as running in process pid.
+func (d *Driver) Start(pid int, at time.Time) { d.move(Running, pid, at) }
+
+// Unstart makes the job pending again, for one that turned out not to have begun.
+func (d *Driver) Unstart() { d.move(Pending, 0, time.Time{}) }
+
+func (d *Driver) move(status Status, pid int, started time.Time) {
+	j := &d.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.times.Finished.IsZero() {
+		j.status, j.pid, j.times.Started = status, pid, started
+	}
+}
+
+// Finish gives the job its outcome, and runs the function given to [Job.OnDone]. Only the first call counts.
+func (d *Driver) Finish(outcome Outcome, at time.Time) {
+	j := &d.job
+	j.mu.Lock()
+	if !j.times.Finished.IsZero() {
+		j.mu.Unlock()
+		return
+	}
+	j.status, j.outcome, j.times.Finished = outcome.Status(), outcome, at
+	onDone := j.onDone
+	j.onDone = nil
+	close(j.done)
+	j.mu.Unlock()
+	if onDone != nil {
+		onDone()
+	}
+}
+
+// OnDone calls f once the job has its outcome: at once if it has, and otherwise on one of the runner's own goroutines,
+// so f must not block. It lets a Runner build on another without a goroutine for each job.
+func (j *Job) OnDone(f func()) {
+	j.mu.Lock()
+	finished := !j.times.Finished.IsZero()
+	if earlier := j.onDone; earlier != nil {
+		j.onDone = func() { earlier(); f() }
+	} else if !finished {
+		j.onDone = f
+	}
+	j.mu.Unlock()
+	if finished {
+		f()
+	}
+}

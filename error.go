@@ -1,0 +1,98 @@
+package wproto
+
+import (
+	"context"
+	"errors"
+
+	"github.com/wproto/wproto/protocol"
+)
+
+// Targets for [errors.Is], one for each status.
+var (
+	ErrFailed    = errors.New("job failed")
+	ErrCrashed   = errors.New("job crashed")
+	ErrTimeout   = errors.New("job timed out")
+	ErrCancelled = errors.New("job cancelled")
+	ErrRejected  = errors.New("job rejected")
+)
+
+// Targets for [errors.Is], for the causes that callers act on.
+var (
+	ErrMethodNotFound = errors.New("method not found")
+	ErrInvalidParams  = errors.New("invalid params")
+	ErrTooLarge       = errors.New("over a limit")
+	ErrQueueFull      = errors.New("queue full")
+	ErrClosed         = errors.New("pool closed")
+	ErrNoWorker       = errors.New("no worker")
+)
+
+// Error is why a job did not complete. Only Code and Message are always set.
+type Error struct {
+	Code    int    `json:"code,omitempty"` // a code from package protocol, or the handler's own
+	Message string `json:"message,omitempty"`
+
+	Type      string  `json:"type,omitempty"` // the class or type of the handler's error
+	File      string  `json:"file,omitempty"`
+	Line      int     `json:"line,omitempty"`
+	Trace     string  `json:"trace,omitempty"`
+	Cause     *Error  `json:"cause,omitempty"`     // what the handler's error wrapped; errors.Is does not look here
+	Param     string  `json:"param,omitempty"`     // the parameter at fault
+	Permanent bool    `json:"permanent,omitempty"` // the handler says that a retry cannot help
+	Details   Payload `json:"details,omitzero"`    // whatever the handler attached
+
+	PID      int    `json:"pid,omitempty"`       // the process that died
+	ExitCode *int   `json:"exit_code,omitempty"` // its exit status, unless a signal ended it
+	Signal   string `json:"signal,omitempty"`    // such as "SIGKILL"
+	Stderr   string `json:"stderr,omitempty"`    // the end of what it printed
+
+	NotStarted bool `json:"not_started,omitempty"` // the job was stopped before it began
+}
+
+// Error returns the message.
+func (e *Error) Error() string { return e.Message }
+
+// Status returns the status that the code stands for.
+func (e *Error) Status() Status {
+	switch e.Code {
+	case protocol.CodeCrashed:
+		return Crashed
+	case protocol.CodeTimeout:
+		return TimedOut
+	case protocol.CodeCancelled:
+		return Cancelled
+	case protocol.CodeQueueFull, protocol.CodeClosed, protocol.CodeTooLarge, protocol.CodeNoWorker,
+		protocol.CodeUnavailable, protocol.CodeNotStarted, protocol.CodeStartup:
+		return Rejected
+	}
+	return Failed
+}
+
+// Is matches this package's Err values. A timeout also matches [context.DeadlineExceeded], and a cancellation
+// [context.Canceled].
+func (e *Error) Is(target error) bool {
+	switch target {
+	case ErrFailed:
+		return e.Status() == Failed
+	case ErrCrashed:
+		return e.Status() == Crashed
+	case ErrTimeout, context.DeadlineExceeded:
+		return e.Status() == TimedOut
+	case ErrCancelled, context.Canceled:
+		return e.Status() == Cancelled
+	case ErrRejected:
+		return e.Status() == Rejected
+	case ErrMethodNotFound:
+		return e.Code == protocol.CodeMethodNotFound
+	case ErrInvalidParams:
+		return e.Code == protocol.CodeInvalidParams
+	case ErrTooLarge:
+		return e.Code == protocol.CodeTooLarge || e.Code == protocol.CodeResultTooLarge
+	case ErrQueueFull:
+		return e.Code == protocol.CodeQueueFull
+	case ErrClosed:
+		return e.Code == protocol.CodeClosed
+	case ErrNoWorker:
+		return e.Code == protocol.CodeNoWorker
+	}
+	return false
+}

@@ -1,0 +1,135 @@
+package peer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/protocol"
+)
+
+// Exchange is one job that a [Server] has received, and that job's context.
+type Exchange struct {
+	Request wproto.Request
+
+	server   *Server
+	id       protocol.ID
+	batch    *batch
+	refusal  *protocol.Error // the answer, if the line was not a job
+	deadline time.Time
+	retire   bool
+
+	mu       sync.Mutex
+	ended    bool            // cancelled or answered
+	ctx      context.Context // made when someone first looks
+	stop     context.CancelFunc
+	onCancel func()
+}
+
+type exchangeKey struct{}
+
+// From returns the Exchange that ctx is or derives from, or nil.
+func From(ctx context.Context) *Exchange {
+	x, _ := ctx.Value(exchangeKey{}).(*Exchange)
+	return x
+}
+
+// ID returns the job's id on the wire.
+func (x *Exchange) ID() string { return x.id.String() }
+
+// Deadline implements context.Context.
+func (x *Exchange) Deadline() (time.Time, bool) { return x.deadline, !x.deadline.IsZero() }
+
+// Done implements context.Context.
+func (x *Exchange) Done() <-chan struct{} { return x.watch().Done() }
+
+// Err implements context.Context.
+func (x *Exchange) Err() error { return x.watch().Err() }
+
+// Value implements context.Context.
+func (x *Exchange) Value(key any) any {
+	if key == (exchangeKey{}) {
+		return x
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.ctx == nil {
+		return nil
+	}
+	return x.ctx.Value(key)
+}
+
+// watch makes the real context, and has the wire read while the handler runs. A handler that never looks at its
+// context pays for neither.
+func (x *Exchange) watch() context.Context {
+	x.mu.Lock()
+	fresh := x.ctx == nil
+	if fresh && x.deadline.IsZero() {
+		x.ctx, x.stop = context.WithCancel(context.Background())
+	} else if fresh {
+		x.ctx, x.stop = context.WithDeadline(context.Background(), x.deadline)
+	}
+	ctx, ended := x.ctx, x.ended
+	if fresh && ended {
+		x.stop()
+	}
+	x.mu.Unlock()
+	if fresh && !ended {
+		x.server.attend()
+	}
+	return ctx
+}
+
+// OnCancel calls f, which must not block, when the job is cancelled, or at once if it has been.
+func (x *Exchange) OnCancel(f func()) {
+	x.mu.Lock()
+	ended := x.ended
+	x.onCancel = f
+	x.mu.Unlock()
+	if ended {
+		f()
+	}
+}
+
+func (x *Exchange) cancel() {
+	if onCancel := x.end(); onCancel != nil {
+		onCancel()
+	}
+}
+
+func (x *Exchange) end() (onCancel func()) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.stop != nil {
+		x.stop()
+	}
+	onCancel, x.onCancel, x.ended = x.onCancel, nil, true
+	return onCancel
+}
+
+// Retire makes the coming reply the worker's last word: it starts no more jobs.
+func (x *Exchange) Retire() { x.retire = true }
+
+// Reply answers the job and frees its slot. It is called exactly once.
+func (x *Exchange) Reply(outcome wproto.Outcome) {
+	x.end()
+	m := outcome.Reply()
+	x.server.answer(x, &m)
+}
+
+// Relay returns a handler that passes each job to r, whose Submit must not block.
+func Relay(r wproto.Runner) func(*Exchange) {
+	return func(x *Exchange) {
+		job, err := r.Submit(context.Background(), x.Request)
+		if err != nil {
+			x.Reply(wproto.Outcome{Error: AsError(err, protocol.CodeUnavailable)})
+			return
+		}
+		x.OnCancel(job.Cancel)
+		job.OnDone(func() {
+			outcome, _ := job.Outcome()
+			x.Reply(outcome)
+		})
+	}
+}

@@ -1,0 +1,98 @@
+package peer
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/protocol"
+)
+
+// read takes in one line, and reports whether more can follow.
+func (s *Server) read() bool {
+	line, err := s.lines.Line()
+	if tooLong, ok := errors.AsType[*protocol.Error](err); ok {
+		s.accept(&Exchange{id: protocol.NullID(), refusal: tooLong})
+		return true
+	}
+	if len(line) == 0 {
+		return false
+	}
+	if line[0] != '{' && bytes.HasPrefix(bytes.TrimSpace(line), []byte("[")) && jsonx.Valid(line) {
+		if elements := slices.Collect(jsonx.Elements(line)); len(elements) > 0 {
+			b := &batch{left: len(elements)}
+			for _, element := range elements {
+				s.receive(element, b)
+			}
+			return err == nil
+		}
+	}
+	s.receive(line, nil)
+	return err == nil
+}
+
+func (s *Server) receive(line []byte, b *batch) {
+	m, fault := protocol.Parse(line)
+	if fault == nil && m.Reply {
+		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: it has no method")
+	}
+	switch {
+	case fault != nil:
+	case !isControl(m.Method):
+		if !s.started && !s.start(m.ID, protocol.Payload{}) {
+			return
+		}
+		fault = s.limits.Check(&m)
+	case m.ID.IsZero():
+		s.control(&m)
+		if b != nil {
+			b.add(&m, s.out)
+			s.out.Flush()
+		}
+		return
+	case m.Method != protocol.MethodInitialize:
+		fault = protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)
+	case s.started || b != nil:
+		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: rpc.initialize must come first")
+	default:
+		s.handshake(&m)
+		return
+	}
+	s.accept(&Exchange{Request: requestOf(&m), id: m.ID, batch: b, refusal: fault})
+}
+
+// control acts on an rpc. notification.
+func (s *Server) control(m *protocol.Message) {
+	var params protocol.Control
+	if m.Payload.Decode(&params) != nil {
+		return
+	}
+	s.mu.Lock()
+	x := s.open[params.ID]
+	s.mu.Unlock()
+	if x != nil && m.Method == protocol.MethodCancel {
+		x.cancel()
+	}
+}
+
+// batch gathers the replies to one batch of requests.
+type batch struct {
+	mu   sync.Mutex
+	left int
+	line []byte
+}
+
+// add counts one request as answered, by m unless that has no id, and puts the batch's line after the last.
+func (b *batch) add(m *protocol.Message, out *Writer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !m.ID.IsZero() {
+		b.line = m.Append(append(b.line, ','))
+	}
+	if b.left--; b.left == 0 && len(b.line) > 0 {
+		b.line[0] = '['
+		out.putLine(append(b.line, ']'))
+	}
+}

@@ -1,0 +1,62 @@
+package peer
+
+import (
+	"math"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/protocol"
+)
+
+// message returns req as a request with no id. It is the inverse of requestOf.
+func message(req *wproto.Request) protocol.Message {
+	m := protocol.Message{Method: req.Method, Payload: req.Params}
+	meta := protocol.Meta{
+		Timeout: milliseconds(req.Timeout), Attempt: req.Attempt,
+		Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent,
+	}
+	if meta != (protocol.Meta{}) {
+		m.Meta = new(meta)
+	}
+	return m
+}
+
+func requestOf(m *protocol.Message) wproto.Request {
+	req := wproto.Request{Method: m.Method, Params: m.Payload}
+	if meta := m.Meta; meta != nil {
+		req.Timeout, req.Attempt = duration(meta.Timeout), meta.Attempt
+		req.Name, req.Tag, req.Traceparent = meta.Name, meta.Tag, meta.Traceparent
+	}
+	return req
+}
+
+// milliseconds rounds up, so that a short limit does not turn into none.
+func milliseconds(d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/time.Millisecond) + 1
+}
+
+func duration(ms int64) time.Duration {
+	return time.Duration(min(max(ms, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+}
+
+// Check returns the error that req gets in place of being sent, or nil if it can be.
+func Check(req *wproto.Request, limits protocol.Limits) *wproto.Error {
+	if isControl(req.Method) {
+		return Errorf(protocol.CodeMethodNotFound, "method not found: %s (names that start with rpc. are the protocol's)", req.Method)
+	}
+	m := message(req)
+	m.ID = protocol.IntID(math.MaxInt64) // as long as any that it will get
+	if err := limits.Check(&m); err != nil {
+		return Errorf(err.Code, "%s", err.Message)
+	}
+	return nil
+}
+
+// Size returns an upper bound on the bytes that req takes on the wire, unless its labels need escapes.
+func Size(req *wproto.Request) int {
+	const envelope = 96
+	return envelope + req.Params.Size() + len(req.Method) + len(req.Name) + len(req.Tag) + 2*len(req.Traceparent)
+}

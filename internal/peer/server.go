@@ -1,0 +1,222 @@
+package peer
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/protocol"
+)
+
+// Server is the side of a connection that runs jobs.
+//
+// Its goroutines take turns at two roles, reading the wire and running a job. The one that reads a job runs it, and
+// another takes over the reading only if a slot is still free or the handler needs the wire. So a worker with one slot
+// normally does everything on one goroutine.
+type Server struct {
+	// Handle takes each job, and must call Reply, then or later.
+	Handle func(*Exchange)
+	// Blocking says that Handle runs the job before it returns.
+	Blocking bool
+	// Start runs once before the first job, and returns the worker's slots, methods and limits.
+	Start func(args protocol.Payload) (protocol.Welcome, error)
+
+	// Only the goroutine that reads uses these, or sets them before the first job.
+	wire
+	started bool
+	limits  protocol.Limits
+	slots   int
+	tickets bool
+
+	mu       sync.Mutex
+	waiting  []*Exchange // received and not started, in order
+	backlog  int         // their size in bytes
+	open     map[protocol.ID]*Exchange
+	running  map[*Exchange]struct{}
+	reading  bool  // a goroutine holds the reader's role
+	starting bool  // a goroutine is in a Handle that does not block, which keeps jobs in order
+	ended    bool  // there will be no more input
+	retired  bool  // jobs are answered "not started"
+	err      error // what Serve returns
+	done     chan struct{}
+}
+
+// maxBacklog stops the reading when a host sends far more than the slots can take.
+const maxBacklog = 64 << 20
+
+// work takes whichever role is open, until neither is.
+func (s *Server) work() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		switch {
+		case s.canStart():
+			s.startNext()
+		case s.canRead():
+			s.reading = true
+			s.mu.Unlock()
+			more := s.read()
+			s.mu.Lock()
+			s.reading, s.ended = false, s.ended || !more
+		default:
+			s.checkDone()
+			return
+		}
+	}
+}
+
+func (s *Server) canStart() bool {
+	return len(s.waiting) > 0 && len(s.running) < s.slots && !s.starting
+}
+
+func (s *Server) canRead() bool { return !s.reading && !s.ended && s.backlog < maxBacklog }
+
+func (s *Server) checkDone() {
+	if s.ended && len(s.waiting) == 0 && len(s.running) == 0 {
+		select {
+		case s.done <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// attend has the wire read while the caller is busy.
+func (s *Server) attend() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.canRead() {
+		go s.work()
+	}
+}
+
+func (s *Server) accept(x *Exchange) {
+	x.server = s
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	s.waiting = append(s.waiting, x)
+	s.backlog += Size(&x.Request)
+	if x.refusal == nil && !x.id.IsZero() {
+		s.open[x.id] = x
+	}
+}
+
+// startNext is called with mu held, and releases it while the job is handled.
+func (s *Server) startNext() {
+	x := s.waiting[0]
+	if s.waiting[0] = nil; len(s.waiting) == 1 {
+		s.waiting = s.waiting[:0]
+	} else {
+		s.waiting = s.waiting[1:]
+	}
+	s.backlog -= Size(&x.Request)
+	s.running[x] = struct{}{}
+	if x.refusal == nil && (s.retired || !s.takeTicket(x.id.Int())) {
+		x.refusal = protocol.Errorf(protocol.CodeNotStarted, "not started")
+	}
+	if s.starting = !s.Blocking; s.Blocking && (s.canStart() || s.canRead() && len(s.running) < s.slots) {
+		go s.work()
+	}
+	s.mu.Unlock()
+	if x.refusal != nil {
+		s.answer(x, &protocol.Message{Reply: true, Error: x.refusal})
+	} else {
+		if x.Request.Timeout > 0 {
+			x.deadline = time.Now().Add(x.Request.Timeout)
+		}
+		s.Handle(x)
+	}
+	s.mu.Lock()
+	s.starting = false
+}
+
+func (s *Server) takeTicket(id uint64) bool {
+	if !s.tickets || id == 0 {
+		return true
+	}
+	for {
+		switch ticket := proc.TakeTicket(protocol.FDTickets); {
+		case ticket == 0 || ticket == id:
+			return ticket == id
+		case ticket > id:
+			s.err = &ExitError{protocol.ExitProtocol, fmt.Errorf("the host sent job %d with ticket %d", id, ticket)}
+			s.retired, s.ended = true, true
+			return false
+		}
+	}
+}
+
+// answer writes a job's reply, and then frees its slot.
+func (s *Server) answer(x *Exchange, m *protocol.Message) {
+	s.mu.Lock()
+	s.retired = s.retired || x.retire
+	if s.retired {
+		m.Meta = &protocol.Meta{Retire: true}
+	}
+	s.mu.Unlock()
+
+	m.ID = x.id
+	s.fit(m)
+	if x.batch != nil {
+		x.batch.add(m, s.out)
+	} else if !m.ID.IsZero() {
+		s.out.put(m)
+	}
+	if s.Blocking {
+		s.out.sync()
+	} else {
+		s.out.Flush()
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.running, x)
+	if s.open[x.id] == x {
+		delete(s.open, x.id)
+	}
+	if !s.Blocking && s.canStart() {
+		go func() {
+			s.out.sync()
+			s.work()
+		}()
+	}
+	s.checkDone()
+}
+
+// fit brings a reply within the host's limits. An error loses its data and then the end of its message.
+func (s *Server) fit(m *protocol.Message) {
+	over := s.limits.Check(m)
+	switch {
+	case over == nil:
+	case m.Error == nil:
+		m.Payload, m.Error = protocol.Payload{}, over
+	default:
+		const envelope, escaped = 128, 6
+		keep := min(len(m.Error.Message), max(s.limits.Line-envelope, 0)/escaped)
+		m.Error = &protocol.Error{Code: m.Error.Code, Message: m.Error.Message[:keep]}
+	}
+}
+
+// Drain makes Serve return once the running jobs have ended. No other job starts.
+func (s *Server) Drain() { s.halt() }
+
+// Stop is Drain, and cancels the running jobs.
+func (s *Server) Stop() {
+	for _, x := range s.halt() {
+		x.cancel()
+	}
+}
+
+func (s *Server) halt() (running []*Exchange) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retired, s.ended = true, true
+	for x := range s.running {
+		running = append(running, x)
+	}
+	s.checkDone()
+	return running
+}

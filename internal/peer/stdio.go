@@ -1,0 +1,115 @@
+package peer
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/protocol"
+)
+
+// wire is the streams that a Server uses.
+type wire struct {
+	stdin, stdout *os.File
+	lines         *protocol.Reader
+	out           *Writer
+	welcome       protocol.Welcome
+}
+
+// NewServer returns a Server on this process's stdin and stdout, which other code can then no longer reach.
+func NewServer() (*Server, error) {
+	stdin, stdout, err := proc.ClaimStdio()
+	if err != nil {
+		return nil, fmt.Errorf("take over stdin and stdout: %w", err)
+	}
+	s := &Server{
+		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(stdin), out: newWriter(stdout)},
+		limits: protocol.Limits{}.OrDefault(), slots: 1,
+		open: map[protocol.ID]*Exchange{}, running: map[*Exchange]struct{}{}, done: make(chan struct{}, 1),
+	}
+	s.out.putLine(nil) // ends whatever was printed before
+	return s, nil
+}
+
+// Serve runs jobs until the input ends or the Server is stopped, and returns once they are answered.
+func (s *Server) Serve() error {
+	go s.work()
+	<-s.done
+	s.mu.Lock()
+	out, err := s.out, s.err
+	s.mu.Unlock()
+	out.sync()
+	return err
+}
+
+func (s *Server) handshake(m *protocol.Message) {
+	var hello protocol.Hello
+	if err := m.Payload.Decode(&hello); err != nil || hello.Protocol < protocol.Version {
+		s.fail(m.ID, protocol.ExitProtocol, Errorf(protocol.CodeVersion,
+			"unsupported handshake: this worker speaks protocol %d, and got %.200s", protocol.Version, m.Payload))
+		return
+	}
+	if !s.start(m.ID, hello.Args) {
+		return
+	}
+	s.limits = hello.Limits.OrDefault()
+	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
+
+	holds := func(fd int) bool { return proc.Claim(fd, hello.Inodes[fd]) }
+	able := map[string]bool{
+		protocol.CapPipes:   holds(protocol.FDIn) && holds(protocol.FDOut),
+		protocol.CapTickets: holds(protocol.FDTickets),
+		protocol.CapCancel:  true,
+	}
+	w := &s.welcome
+	w.Protocol, w.PID = protocol.Version, os.Getpid()
+	w.Capabilities = slices.DeleteFunc(hello.Capabilities, func(c string) bool { return !able[c] })
+	result, _ := protocol.Encode(w) // the protocol's own types always encode
+	s.out.put(&protocol.Message{ID: m.ID, Reply: true, Payload: result})
+	s.out.sync()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tickets = slices.Contains(w.Capabilities, protocol.CapTickets)
+	if slices.Contains(w.Capabilities, protocol.CapPipes) {
+		_ = proc.ReleaseStdio(s.stdin, s.stdout) // at worst, prints go on reaching stderr
+		limit := s.lines.Limit
+		s.lines, s.out = protocol.NewReader(os.NewFile(protocol.FDIn, "wire")), newWriter(os.NewFile(protocol.FDOut, "wire"))
+		s.lines.Limit = limit
+	}
+}
+
+// start runs the start-up code. If that fails, the request id gets the error.
+func (s *Server) start(id protocol.ID, args protocol.Payload) bool {
+	s.mu.Lock()
+	ended := s.ended
+	s.mu.Unlock()
+	if ended {
+		return false
+	}
+	welcome, err := s.Start(args)
+	if err != nil {
+		cause := *AsError(err, 0)
+		cause.Code, cause.Message = protocol.CodeStartup, "start-up failed: "+cause.Message
+		s.fail(id, protocol.ExitStartup, &cause)
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started, s.welcome, s.slots = true, welcome, max(welcome.Concurrency, 1)
+	return true
+}
+
+// fail answers id with err and ends the Server.
+func (s *Server) fail(id protocol.ID, status int, err *wproto.Error) {
+	if !id.IsZero() {
+		m := wproto.Outcome{Error: err}.Reply()
+		m.ID = id
+		s.out.put(&m)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended, s.err = true, &ExitError{status, err}
+}

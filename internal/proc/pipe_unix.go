@@ -1,0 +1,122 @@
+//go:build unix
+
+package proc
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// Pipes makes n close-on-exec pipes, each as its read end and its write end, or none.
+func Pipes(n int) ([][2]int, error) {
+	var pipes [][2]int
+	for range n {
+		p, err := pipe()
+		if err != nil {
+			for _, p := range pipes {
+				Close(p[:]...)
+			}
+			return nil, os.NewSyscallError("pipe", err)
+		}
+		pipes = append(pipes, p)
+	}
+	return pipes, nil
+}
+
+// Close closes descriptors.
+func Close(fds ...int) {
+	for _, fd := range fds {
+		_ = syscall.Close(fd)
+	}
+}
+
+// Inode returns the inode of the pipe at fd in decimal, or "" if there is no pipe.
+func Inode(fd int) string {
+	var st syscall.Stat_t
+	if syscall.Fstat(fd, &st) != nil || st.Mode&syscall.S_IFMT != syscall.S_IFIFO {
+		return ""
+	}
+	return strconv.FormatUint(st.Ino, 10)
+}
+
+// end is this program's end of a pipe, which waits in the runtime's poller.
+type end struct {
+	file *os.File
+	raw  syscall.RawConn
+}
+
+func newEnd(fd int) end {
+	_ = syscall.SetNonblock(fd, true) // fails only for a closed descriptor
+	file := os.NewFile(uintptr(fd), "pipe")
+	raw, _ := file.SyscallConn()
+	return end{file, raw}
+}
+
+// Close closes the pipe, and ends any wait on it.
+func (e end) Close() error { return e.file.Close() }
+
+// Source is a pipe from a process. One goroutine reads it.
+type Source struct {
+	end
+	left int // bytes that may still be read after Finish; -1 until Finish is noticed
+}
+
+// NewSource takes over the read end fd.
+func NewSource(fd int) *Source { return &Source{end: newEnd(fd), left: -1} }
+
+// Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
+func (s *Source) Finish() { _ = s.file.SetReadDeadline(time.Unix(0, 1)) }
+
+func (s *Source) Read(p []byte) (n int, err error) {
+	if s.left < 0 {
+		if n, err = s.file.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		_ = s.raw.Control(func(fd uintptr) { s.left = pipeCapacity(int(fd)) })
+	}
+	_ = s.raw.Control(func(fd uintptr) {
+		n, _ = retry(func() (int, error) { return syscall.Read(int(fd), p[:min(len(p), s.left)]) })
+	})
+	if s.left -= n; n == 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+// Sink is a pipe to a process. One goroutine at a time writes to it.
+type Sink struct {
+	end
+	capacity int
+
+	// The arguments and results of tryFD, which is kept so that TryWrite allocates nothing.
+	tryFD func(uintptr) bool
+	data  []byte
+	n     int
+}
+
+// NewSink takes over the write end fd.
+func NewSink(fd int) *Sink {
+	s := &Sink{end: newEnd(fd), capacity: pipeCapacity(fd)}
+	s.tryFD = func(fd uintptr) bool {
+		s.n, _ = syscall.Write(int(fd), s.data)
+		return true
+	}
+	return s
+}
+
+// Capacity returns the number of bytes that the pipe held when it was made.
+func (s *Sink) Capacity() int { return s.capacity }
+
+func (s *Sink) Write(p []byte) (int, error) { return s.file.Write(p) }
+
+// TryWrite writes as much of p as fits now. An error shows as a short count, and again in the next Write.
+func (s *Sink) TryWrite(p []byte) int {
+	s.data, s.n = p, 0
+	_ = s.raw.Write(s.tryFD)
+	s.data = nil
+	return max(s.n, 0)
+}

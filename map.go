@@ -1,0 +1,101 @@
+package wproto
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"sync/atomic"
+)
+
+const (
+	defaultWindow = 1024
+	windowBytes   = 256 << 20
+)
+
+// Map runs one job for each params value, and yields one result or error for each, in the same order. A job that does
+// not complete does not stop the others.
+//
+// Map reads params on a goroutine of its own, ahead of the loop by at most 1024 jobs (see [WithWindow]), and by fewer
+// once their params and expected results pass 256 MiB. Leaving the loop stops the jobs in between, as the end of ctx
+// does, and waits for params to return. If ctx ends, its error is the last thing yielded.
+func Map[R, P any](ctx context.Context, r Runner, method string, params iter.Seq[P], opts ...Option) iter.Seq2[R, error] {
+	s := apply(method, opts)
+	return func(yield func(R, error) bool) {
+		ctx, stop := context.WithCancel(ctx)
+		w := &window{slots: make(chan slot, cmp.Or(max(s.window, 0), defaultWindow)-1), freed: make(chan struct{}, 1)}
+		go feed(ctx, w, r, s, params)
+		defer func() {
+			stop()
+			for range w.slots { //nolint:revive // waits for feed
+			}
+		}()
+		var none R
+		for next := range w.slots {
+			result, err := none, next.err
+			if err == nil {
+				result, err = Result[R](ctx, next.job)
+			}
+			if err != nil && ctx.Err() != nil {
+				w.cut.Store(true)
+				break
+			}
+			if w.release(next); !yield(result, err) {
+				return
+			}
+		}
+		if w.cut.Load() {
+			yield(none, ctx.Err())
+		}
+	}
+}
+
+// window holds the jobs between a Map's input and its output.
+type window struct {
+	slots      chan slot
+	freed      chan struct{}
+	bytes      atomic.Int64 // the sum of the slots' weights
+	resultSize atomic.Int64 // of recent results
+	cut        atomic.Bool  // ctx ended before the input did
+}
+
+type slot struct {
+	job    *Job
+	err    error
+	weight int64
+}
+
+func feed[P any](ctx context.Context, w *window, r Runner, s settings, params iter.Seq[P]) {
+	defer close(w.slots)
+	for p := range params {
+		for w.bytes.Load() > windowBytes && ctx.Err() == nil {
+			select {
+			case <-w.freed:
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() != nil {
+			w.cut.Store(true)
+			return
+		}
+		req, err := s.request(p)
+		next := slot{err: err, weight: int64(req.Params.Size()) + w.resultSize.Load()}
+		if err == nil {
+			next.job, next.err = r.Submit(ctx, req)
+		}
+		w.bytes.Add(next.weight)
+		w.slots <- next
+	}
+}
+
+func (w *window) release(s slot) {
+	if s.job != nil {
+		outcome, _ := s.job.Outcome()
+		w.resultSize.Store((w.resultSize.Load() + int64(outcome.Result.Size())) / 2)
+	}
+	if w.bytes.Add(-s.weight)+s.weight > windowBytes {
+		select {
+		case w.freed <- struct{}{}:
+		default:
+		}
+	}
+}

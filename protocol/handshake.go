@@ -1,0 +1,39 @@
+package protocol
+
+// Hello is the params of rpc.initialize.
+type Hello struct {
+	Protocol     int            `json:"protocol"`
+	Limits       Limits         `json:"limits,omitzero"`
+	Capabilities []string       `json:"capabilities,omitempty"`
+	Inodes       map[int]string `json:"inodes,omitempty"` // by descriptor, in decimal
+	Args         Payload        `json:"args,omitzero"`
+}
+
+// Welcome is the result of rpc.initialize.
+type Welcome struct {
+	Protocol     int      `json:"protocol"`
+	PID          int      `json:"pid,omitempty"`
+	Concurrency  int      `json:"concurrency,omitempty"`
+	Limits       Limits   `json:"limits,omitzero"`
+	Capabilities []string `json:"capabilities,omitempty"`
+	Methods      []Method `json:"methods,omitempty"`
+}
+
+// Method describes one of a worker's methods.
+type Method struct {
+	Name   string  `json:"name"`
+	Doc    string  `json:"doc,omitempty"`
+	Params []Param `json:"params,omitempty"`
+}
+
+// Param describes one of a method's parameters.
+type Param struct {
+	Name     string `json:"name"`
+	Type     string `json:"type,omitempty"`
+	Required bool   `json:"required,omitempty"`
+}
+
+// Control is the params of a control message about one job.
+type Control struct {
+	ID ID `json:"id"`
+}

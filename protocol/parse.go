@@ -1,0 +1,129 @@
+package protocol
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/wproto/wproto/internal/jsonx"
+)
+
+// Parse decodes one message, and keeps no reference to line. With an error, the message has the id that the error
+// belongs to, and Reply is set if the line was meant as one.
+func Parse(line []byte) (Message, *Error) {
+	if m, ok := parseUsual(line); ok {
+		return m, nil
+	}
+	m := Message{ID: NullID()}
+	if err := jsonx.Check(line); err != nil {
+		return m, Errorf(CodeParse, "parse error: %v", err)
+	}
+	if err := m.parseMembers(line); err != nil {
+		if m.ID.IsZero() {
+			m.ID = NullID()
+		}
+		return m, Errorf(CodeInvalidRequest, "invalid request: %v", err)
+	}
+	return m, nil
+}
+
+// parseUsual takes a short cut through the two layouts that nearly all traffic has: Append's, with no meta.
+func parseUsual(line []byte) (m Message, ok bool) {
+	rest, ok := bytes.CutPrefix(line, []byte(`{"jsonrpc":"2.0","id":`))
+	if !ok || line[len(line)-1] != '}' {
+		return m, false
+	}
+	m.ID.n, rest = leadingInt(rest[:len(rest)-1])
+	if rest, m.Reply = bytes.CutPrefix(rest, []byte(`,"result":`)); !m.Reply {
+		if rest, ok = bytes.CutPrefix(rest, []byte(`,"method":"`)); !ok {
+			return m, false
+		}
+		n := 0
+		for n < len(rest) && rest[n] >= ' ' && rest[n] <= '~' && rest[n] != '"' && rest[n] != '\\' {
+			n++
+		}
+		m.Method = string(rest[:n])
+		if rest, ok = bytes.CutPrefix(rest[n:], []byte(`","params":`)); !ok {
+			return m, false
+		}
+	}
+	m.Payload.json = bytes.TrimSpace(rest)
+	if m.ID.n == 0 || !m.Reply && !m.Payload.structured() || !jsonx.Valid(rest) {
+		return m, false
+	}
+	m.Payload.json = bytes.Clone(m.Payload.json)
+	return m, true
+}
+
+// leadingInt reads the positive integer of up to 19 digits that b starts with, or returns 0.
+func leadingInt(b []byte) (n uint64, rest []byte) {
+	i := 0
+	for ; i < len(b) && i < 19 && b[i]-'0' <= 9 && b[0] != '0'; i++ {
+		n = n*10 + uint64(b[i]-'0')
+	}
+	return n, b[i:]
+}
+
+// parseMembers reads every member even after a fault, so that the id is known wherever it stands.
+func (m *Message) parseMembers(line []byte) error {
+	if bytes.TrimSpace(line)[0] != '{' {
+		return errors.New("not an object")
+	}
+	m.ID = ID{}
+	var version, method, params, result []byte
+	var fault error
+	for name, raw := range jsonx.Members(line) {
+		var err error
+		switch name {
+		case "jsonrpc":
+			version = raw
+		case "id":
+			err = m.ID.UnmarshalJSON(raw)
+		case "method":
+			method = raw
+		case "params":
+			params = raw
+		case "result":
+			m.Reply, result = true, raw
+		case "error":
+			m.Reply, err = true, decodeMember(name, raw, &m.Error)
+		case "meta":
+			err = decodeMember(name, raw, &m.Meta)
+		}
+		if fault == nil {
+			fault = err
+		}
+	}
+	if m.Reply = m.Reply && method == nil; m.Reply {
+		params = result
+	} else {
+		m.Error = nil
+	}
+	m.Payload.json = bytes.Clone(params)
+	name, named := jsonx.String(method)
+	m.Method = name
+	switch v, _ := jsonx.String(version); {
+	case fault != nil:
+		return fault
+	case v != "2.0":
+		return errors.New(`jsonrpc must be "2.0"`)
+	case m.Reply && (m.ID.IsZero() || result == nil && m.Error == nil):
+		return errors.New("a reply needs an id, and a result or an error")
+	case !m.Reply && !named:
+		return errors.New("method must be a string")
+	case !m.Reply && !m.Payload.structured():
+		return errors.New("params must be an object or an array")
+	}
+	return nil
+}
+
+func decodeMember(name string, raw []byte, v any) error {
+	if err := jsonx.Unmarshal(raw, v); err != nil {
+		return errors.New(name + ": " + err.Error())
+	}
+	return nil
+}
+
+// IsMessage reports whether a line on stdout is meant as a message, readable or not, rather than as output.
+func IsMessage(line []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(line, " \t\r"), []byte("{")) && bytes.Contains(line, []byte(`"jsonrpc"`))
+}

@@ -1,0 +1,128 @@
+package protocol
+
+import (
+	"bytes"
+	"errors"
+	"io"
+)
+
+const readSize = 64 << 10
+
+// Reader splits a stream into lines, in linear time and in memory bounded by the line limit.
+type Reader struct {
+	// Limit is the length of the longest line. It may be changed between calls.
+	Limit int
+
+	src      io.Reader
+	buf      []byte // what has been read; buf[start:] has not been returned
+	start    int
+	scanned  int  // buf[start:scanned] holds no LF
+	skipping bool // in a line that is over the limit
+	err      error
+}
+
+// NewReader returns a Reader with the default line limit.
+func NewReader(src io.Reader) *Reader {
+	return &Reader{Limit: Limits{}.OrDefault().Line, src: src, buf: make([]byte, 0, readSize)}
+}
+
+// Line returns the next line that is not blank, without its LF. The bytes are valid until the next call.
+//
+// As soon as a line passes the limit, Line returns its first bytes and an [*Error]; the next call skips the rest. If
+// the stream ends within a line, Line returns that line and io.ErrUnexpectedEOF.
+func (r *Reader) Line() ([]byte, error) {
+	if err := r.Skip(); err != nil {
+		return nil, err
+	}
+	for {
+		line, whole := r.scan()
+		switch {
+		case len(line) > r.Limit:
+			r.skipping = true
+			return line[:min(len(line), readSize)], Errorf(CodeTooLarge, "a line is over %s", lineLimit(r.Limit))
+		case whole:
+			r.advance(len(line) + 1)
+			if !blank(line) {
+				return line, nil
+			}
+		case r.err == nil:
+			r.fill()
+		case blank(line) || !errors.Is(r.err, io.EOF):
+			return nil, r.err
+		default:
+			r.advance(len(line))
+			return line, io.ErrUnexpectedEOF
+		}
+	}
+}
+
+// Skip discards the rest of a line that was over the limit, if there is one.
+func (r *Reader) Skip() error {
+	for r.skipping {
+		line, whole := r.scan()
+		if r.advance(len(line)); whole {
+			r.advance(1)
+			r.skipping = false
+		} else if r.err != nil {
+			return r.err
+		} else {
+			r.fill()
+		}
+	}
+	return nil
+}
+
+// Ready reports whether Line can return a line without reading.
+func (r *Reader) Ready() bool {
+	for !r.skipping {
+		line, whole := r.scan()
+		if !whole || !blank(line) {
+			return whole
+		}
+		r.advance(len(line) + 1)
+	}
+	return false
+}
+
+// Rest gives up the bytes that have been read but not returned.
+func (r *Reader) Rest() []byte {
+	rest := r.buf[r.start:]
+	r.advance(len(rest))
+	return rest
+}
+
+// scan returns what is buffered of the next line, and whether that is all of it.
+func (r *Reader) scan() (line []byte, whole bool) {
+	n := bytes.IndexByte(r.buf[r.scanned:], '\n')
+	if r.scanned += n; n < 0 {
+		r.scanned = len(r.buf)
+	}
+	return r.buf[r.start:r.scanned], n >= 0
+}
+
+func (r *Reader) advance(n int) {
+	r.start += n
+	r.scanned = max(r.scanned, r.start)
+}
+
+// fill reads once. The buffer grows for a long line, and shrinks again once the lines are short.
+func (r *Reader) fill() {
+	const keep = 16 * readSize
+	pending := r.buf[r.start:]
+	switch {
+	case len(pending) == cap(r.buf):
+		r.buf = append(make([]byte, 0, min(4*cap(r.buf), r.Limit+readSize)), pending...)
+	case cap(r.buf) > keep && len(pending) < readSize/2 && r.start > 0:
+		r.buf = append(make([]byte, 0, readSize), pending...)
+	case r.start > 0:
+		r.buf = r.buf[:copy(r.buf, pending)]
+	}
+	r.scanned -= r.start
+	r.start = 0
+	n, err := r.src.Read(r.buf[len(r.buf):cap(r.buf)])
+	r.buf, r.err = r.buf[:len(r.buf)+n], err
+}
+
+func blank(line []byte) bool {
+	return len(line) == 0 || line[0] <= ' ' && len(bytes.Trim(line, " \t\r")) == 0
+}

@@ -1,0 +1,57 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+type method struct {
+	protocol.Method
+	// call returns an Outcome for a result or a fault in the values, and an error for the handler's own.
+	call func(context.Context, wproto.Payload) (wproto.Outcome, error)
+}
+
+// Handle registers fn as the method name. It panics if the name is taken or starts with "rpc.".
+//
+// Params are decoded into P as encoding/json would. If P is a struct, an array fills its fields in order, an unknown
+// name is refused, and a field that is left out keeps its zero value unless it has the tag `wproto:"required"`.
+//
+// ctx ends when the job is cancelled or out of time. An error or a panic fails the job; see [Error].
+func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, params P) (R, error)) {
+	register(w, name, func(ctx context.Context, params P) (wproto.Outcome, error) {
+		result, err := fn(ctx, params)
+		if err != nil {
+			return wproto.Outcome{}, err
+		}
+		payload, err := protocol.Encode(result)
+		if err != nil {
+			return wproto.Outcome{Error: peer.Errorf(protocol.CodeUnencodable, "result has no JSON form: %v", err)}, nil
+		}
+		return wproto.Outcome{Result: payload}, nil
+	})
+}
+
+func register[P any](w *Worker, name string, fn func(context.Context, P) (wproto.Outcome, error)) {
+	if _, taken := w.methods[name]; taken || strings.HasPrefix(name, "rpc.") {
+		panic(fmt.Sprintf("worker: method name %q is taken", name))
+	}
+	if w.methods == nil {
+		w.methods = map[string]method{}
+	}
+	b := newBinder[P]()
+	w.methods[name] = method{
+		Method: protocol.Method{Name: name, Params: b.params},
+		call: func(ctx context.Context, payload wproto.Payload) (wproto.Outcome, error) {
+			var params P
+			if err := b.bind(payload, &params); err != nil {
+				return wproto.Outcome{Error: err}, nil
+			}
+			return fn(ctx, params)
+		},
+	}
+}

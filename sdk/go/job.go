@@ -1,0 +1,71 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+// Job describes the job that a handler or a hook is running for. Its time left is the context's deadline.
+type Job struct {
+	Method      string
+	Attempt     int // from 1
+	Name, Tag   string
+	Traceparent string
+}
+
+// JobFrom returns the job that ctx belongs to, or the zero Job outside one.
+func JobFrom(ctx context.Context) Job {
+	var req *wproto.Request
+	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
+		req = &local.req
+	} else if x := peer.From(ctx); x != nil {
+		req = &x.Request
+	} else {
+		return Job{}
+	}
+	return Job{Method: req.Method, Attempt: max(req.Attempt, 1), Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent}
+}
+
+type localKey struct{}
+
+// localJob is a job that runs in its caller's process.
+type localJob struct {
+	wproto.Driver
+	req    wproto.Request
+	cancel context.CancelFunc
+}
+
+func (j *localJob) Cancel() { j.cancel() }
+
+// Submit runs a job in this process, on a goroutine of its own, with the same binding, hooks and errors as under a
+// host. The first call runs OnStart with no arguments. It is meant for tests.
+func (w *Worker) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if _, err := w.start(wproto.Payload{}); err != nil {
+		return nil, peer.Errorf(protocol.CodeStartup, "start-up failed: %v", err)
+	}
+	if err := peer.Check(&req, protocol.Limits{}.OrDefault()); err != nil {
+		return nil, err
+	}
+	j := &localJob{req: req}
+	ctx = context.WithValue(ctx, localKey{}, j)
+	if req.Timeout > 0 {
+		ctx, j.cancel = context.WithTimeout(ctx, req.Timeout)
+	} else {
+		ctx, j.cancel = context.WithCancel(ctx)
+	}
+	j.Init(w.lastID.Add(1), time.Now(), j)
+	j.Start(0, time.Now())
+	go func() {
+		defer j.cancel()
+		outcome, spoiled := w.run(ctx, &j.req)
+		if spoiled != nil {
+			reportSpoiled(spoiled)
+		}
+		j.Finish(outcome, time.Now())
+	}()
+	return j.Job(), nil
+}

@@ -1,0 +1,104 @@
+package spawner
+
+import (
+	"fmt"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/protocol"
+)
+
+// child is a worker's process and the pipes to it.
+type child struct {
+	process         *proc.Process
+	stdin, toWorker *proc.Sink
+	fromWorker      *proc.Source
+	stdout, stderr  *output
+	tickets         *proc.Tickets
+	inodes          map[int]string
+
+	exited  chan struct{}
+	exit    proc.Exit // set before exited is closed
+	readers sync.WaitGroup
+}
+
+func startChild(spec proc.Spec, notes *notes) (*child, error) {
+	const read, write = 0, 1
+	p, err := proc.Pipes(6) // by the worker's descriptor
+	if err != nil {
+		return nil, err
+	}
+	tickets, in, out := p[protocol.FDTickets], p[protocol.FDIn], p[protocol.FDOut]
+	c := &child{
+		stdin: proc.NewSink(p[0][write]), toWorker: proc.NewSink(in[write]), fromWorker: proc.NewSource(out[read]),
+		stdout: newOutput("stdout", p[1][read], notes), stderr: newOutput("stderr", p[2][read], notes),
+		tickets: proc.NewTickets(tickets), inodes: map[int]string{}, exited: make(chan struct{}),
+	}
+	for fd := protocol.FDTickets; fd <= protocol.FDOut; fd++ {
+		c.inodes[fd] = proc.Inode(p[fd][read])
+	}
+	c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write])
+	proc.Close(p[0][read], p[1][write], p[2][write], in[read], out[write])
+	if err != nil {
+		c.release()
+		return nil, err
+	}
+	c.stdout.pid, c.stderr.pid = c.process.PID, c.process.PID
+	c.drain(c.stderr)
+	go func() {
+		c.exit = c.process.Wait()
+		for _, source := range []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source} {
+			source.Finish()
+		}
+		close(c.exited)
+	}()
+	return c, nil
+}
+
+func (c *child) drain(o *output) { c.readers.Go(o.drain) }
+
+func (c *child) kill() { c.process.Signal(syscall.SIGKILL) }
+
+// follow returns the id of the process that runs the jobs. Behind a wrapper that is not the leader, and the wrapper
+// may well outlive it, so its exit then ends the group.
+func (c *child) follow(pid int, grace time.Duration) int {
+	if pid == c.process.PID || !c.process.Includes(pid) {
+		return c.process.PID
+	}
+	c.readers.Go(func() {
+		if proc.AwaitExit(pid) {
+			c.await(grace)
+		}
+	})
+	return pid
+}
+
+// await waits for the process to exit, and kills it after grace.
+func (c *child) await(grace time.Duration) {
+	defer time.AfterFunc(grace, c.kill).Stop()
+	<-c.exited
+}
+
+// bury is await, and returns the crash once all that the process printed has been read.
+func (c *child) bury(grace time.Duration) *wproto.Error {
+	c.await(grace)
+	c.readers.Wait()
+	e := &wproto.Error{
+		Code: protocol.CodeCrashed, Message: fmt.Sprintf("worker %d %v", c.process.PID, c.exit),
+		PID: c.process.PID, Signal: c.exit.SignalName(), Stderr: c.stderr.tail(),
+	}
+	if e.Signal == "" {
+		e.ExitCode = new(c.exit.Code)
+	}
+	return e
+}
+
+func (c *child) release() {
+	c.tickets.Close()
+	for _, pipe := range []interface{ Close() error }{c.stdin, c.toWorker, c.fromWorker, c.stdout.source, c.stderr.source} {
+		_ = pipe.Close() // some are closed already
+	}
+}

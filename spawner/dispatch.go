@@ -1,0 +1,218 @@
+package spawner
+
+import (
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+const (
+	// horizon is how much work is sent ahead. Slower jobs gain little from it, and go only to a free slot.
+	horizon = 2 * time.Millisecond
+	// patience is how long a job waits behind others on a worker before it is taken back.
+	patience = 8 * time.Millisecond
+)
+
+// dispatch fills every free slot, and sends jobs ahead to the worker that has just replied. So a lone job is written by
+// its caller at once, while under load jobs gather in the queue and leave in batches.
+func (s *scheduler) dispatch() {
+	for again := s.queue.len > 0; again; {
+		var few [4]*member
+		staged := few[:0]
+		stage := func(m *member) {
+			if m.staged++; m.staged == 1 {
+				staged = append(staged, m)
+			}
+			t := s.queue.remove(s.queue.head)
+			m.sent, m.bytes, t.member = append(m.sent, t), m.bytes+t.size, m
+		}
+		for s.queue.len > 0 && !s.full {
+			m := s.freest()
+			if s.full = m == nil; !s.full {
+				stage(m)
+			}
+		}
+		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots {
+			limit := min(m.slots+int(horizon/max(m.pace, time.Microsecond)), (s.active+s.size-1)/s.size)
+			for s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
+				stage(m)
+			}
+		}
+		again = false
+		for _, m := range staged {
+			again = !s.commit(m) || again
+		}
+	}
+}
+
+// freest returns the least busy worker with a free slot, or nil. Of equals it takes the first, which keeps the same few
+// warm. A worker that is on its way out still counts toward the pool's size while it runs a job.
+func (s *scheduler) freest() *member {
+	var idle, shared *member
+	busy := 0
+	for _, m := range s.members {
+		if len(m.sent) > 0 {
+			busy++
+		}
+		switch {
+		case !m.open() || len(m.sent) >= m.slots:
+		case len(m.sent) == 0 && idle == nil:
+			idle = m
+		case len(m.sent) > 0 && (shared == nil || len(m.sent) < len(shared.sent)):
+			shared = m
+		}
+	}
+	if idle != nil && busy < s.size {
+		return idle
+	}
+	return shared
+}
+
+// commit sends the staged tasks, and reports whether the worker took them all.
+func (s *scheduler) commit(m *member) bool {
+	first := len(m.sent) - m.staged
+	left := m.staged - m.exec.send(m.sent[first:])
+	m.staged = 0
+	for range left {
+		s.queue.pushFront(m.pop())
+	}
+	if first == 0 {
+		m.lastReply = s.now
+	}
+	for i, t := range m.sent[first:] {
+		if t.since = s.now; first+i < m.slots {
+			s.begin(m, t)
+		}
+	}
+	if len(m.sent) > m.slots {
+		s.wake(m, m.sent[m.slots].since.Add(patience))
+	}
+	s.flush(m)
+	if left > 0 { // the ticket pipe is full, of tickets for jobs that the worker refused
+		s.takeBack(m)
+		s.full = false
+	}
+	return left == 0
+}
+
+// begin notes that t has a slot, and starts its clock.
+func (s *scheduler) begin(m *member, t *task) {
+	t.running, t.since = true, s.now
+	t.Start(m.pid, s.now)
+	if t.req.Timeout > 0 {
+		s.wake(m, s.now.Add(t.req.Timeout))
+	}
+}
+
+// replied takes a batch of replies from m.
+func (s *scheduler) replied(m *member, replies []peer.Reply) {
+	s.lock()
+	defer s.unlock()
+	sample := min(s.now.Sub(m.lastReply)/time.Duration(len(replies)), 2*horizon)
+	if m.served > 0 {
+		sample = (3*m.pace + sample) / 4
+	}
+	m.pace, m.lastReply = sample, s.now
+	s.replier, s.full, s.flaps = m, false, 0
+	for i := range replies {
+		s.reply(m, &replies[i])
+	}
+}
+
+func (s *scheduler) reply(m *member, r *peer.Reply) {
+	switch i := m.find(r.ID); {
+	case i < 0:
+		m.owed--
+	case r.NotStarted():
+		t := m.remove(i)
+		blame := m.state == serving && !r.Retire // it has a ticket and a slot, so the worker is at fault
+		s.retire(m)
+		s.requeue(t, blame, r.Outcome.Error)
+	default:
+		t := m.remove(i)
+		if !t.running {
+			t.Start(m.pid, s.now)
+		}
+		m.served++
+		s.finish(t, m.judge(t, r.Outcome))
+	}
+	if r.Retire || m.state == retiring {
+		s.retire(m)
+	}
+	if m.state == retiring && m.nextSignal == 0 {
+		s.wake(m, s.now) // a kill may have been waiting for this job
+	}
+	for i := min(len(m.sent), m.slots) - 1; i >= 0 && !m.sent[i].running; i-- {
+		s.begin(m, m.sent[i])
+	}
+}
+
+// judge returns the outcome of a task that the worker has answered, or died on.
+func (m *member) judge(t *task, outcome wproto.Outcome) wproto.Outcome {
+	e := outcome.Error
+	if e == nil {
+		return outcome
+	}
+	if e.Code == protocol.CodeCrashed && e.PID == 0 {
+		e.PID = m.pid
+	}
+	if t.verdict != nil && (e.Code == protocol.CodeCancelled || e.Code == protocol.CodeTimeout ||
+		e.Code == protocol.CodeCrashed && m.nextSignal != 0) {
+		stopped := *e
+		stopped.Code, stopped.Message = t.verdict.Code, t.verdict.Message
+		outcome.Error = &stopped
+	}
+	return outcome
+}
+
+// takeBack returns to the queue every job that m has not started, as far as tickets can tell.
+func (s *scheduler) takeBack(m *member) {
+	for _, t := range s.unsend(m) {
+		m.owed++
+		s.requeue(t, false, nil)
+	}
+}
+
+// unsend takes back m's tickets, and returns their tasks, last first.
+func (s *scheduler) unsend(m *member) (tasks []*task) {
+	if m.state == starting {
+		return nil
+	}
+	first := m.exec.takeBack()
+	for first > 0 && len(m.sent) > 0 && m.sent[len(m.sent)-1].wireID >= first {
+		tasks = append(tasks, m.pop())
+		s.full = false
+	}
+	return tasks
+}
+
+// requeue puts a task that certainly did not start at the head of the queue. If it is to blame for the loss of a
+// worker, it gets one more chance.
+func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
+	t.running = false
+	t.Unstart()
+	if blame {
+		t.strikes++
+	}
+	switch {
+	case t.done:
+	case s.aborted:
+		s.finish(t, wproto.Outcome{Error: closed()})
+	case t.verdict != nil:
+		s.finish(t, wproto.Outcome{Error: notStarted(t.verdict)})
+	case blame && t.strikes > 1:
+		e := *loss
+		e.Code, e.Message = protocol.CodeNoWorker, "two workers were lost when this job was next to start: "+loss.Message
+		s.finish(t, wproto.Outcome{Error: &e})
+	default:
+		s.queue.pushFront(t)
+	}
+}
+
+func notStarted(verdict *wproto.Error) *wproto.Error {
+	e := *verdict
+	e.NotStarted = true
+	return &e
+}

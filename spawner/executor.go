@@ -1,0 +1,43 @@
+package spawner
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+// launcher starts one worker and returns once it is ready.
+type launcher func(ctx context.Context) (executor, error)
+
+// executor is all that the scheduler knows of a worker. Only run blocks.
+type executor interface {
+	traits() *traits
+	// run delivers replies until the worker has died, and returns the outcome of any job that it was running.
+	run(deliver func([]peer.Reply)) *wproto.Error
+	// flush starts writing what send, cancel and closeInput have prepared. It is called without the lock.
+	flush()
+
+	// The rest are called with the scheduler's lock held.
+
+	// send gives wire ids to as many of the tasks as it can take, from the first, and returns how many.
+	send(tasks []*task) int
+	// takeBack returns the wire id from which on no job will start, or 0 if all may have.
+	takeBack() uint64
+	cancel(wireID uint64)
+	signal(sig syscall.Signal)
+	closeInput()
+	// release frees what is left after run.
+	release()
+}
+
+// traits are fixed when a worker starts.
+type traits struct {
+	pid     int
+	slots   int
+	room    int // bytes that may be sent ahead; 0 without tickets
+	limits  protocol.Limits
+	methods []protocol.Method
+}

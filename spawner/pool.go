@@ -1,0 +1,66 @@
+// Package spawner runs jobs on a pool of worker processes.
+//
+//	pool, err := spawner.NewPool(ctx, spawner.Config{Command: []string{"php", "worker.php"}})
+//	if err != nil { ... }
+//	defer pool.Close()
+//	sum, err := wproto.Call[int](ctx, pool, "add", map[string]int{"a": 2, "b": 3})
+package spawner
+
+import (
+	"context"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/protocol"
+)
+
+// Pool is a [wproto.Runner] that keeps worker processes running. Its methods are safe for concurrent use.
+type Pool struct {
+	s *scheduler
+}
+
+// NewPool starts the workers and waits until all are ready. If one cannot start, the error says how it ended and what
+// it printed. ctx bounds only this wait. The caller must Close or Shutdown the pool.
+func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
+	cfg = cfg.withDefaults()
+	prog, err := newProgram(cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := newScheduler(cfg)
+	pool := &Pool{s}
+	if err := s.open(ctx, prog.launcher(s)); err != nil {
+		_ = pool.Close()
+		return nil, err
+	}
+	return pool, nil
+}
+
+// Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if it ends while the queue is full.
+func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	return p.s.submit(ctx, req)
+}
+
+// Methods returns what the workers listed in their handshake. Plain workers list nothing.
+func (p *Pool) Methods() []protocol.Method { return p.s.traits.Load().methods }
+
+// Shutdown refuses new jobs, lets every accepted job finish, and stops the workers. If ctx ends first, it goes on as
+// Close does and returns ctx's error.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.s.drain()
+	select {
+	case <-p.s.stopped:
+		return p.Close()
+	case <-ctx.Done():
+		_ = p.Close()
+		return ctx.Err()
+	}
+}
+
+// Close rejects the jobs that have not started, cancels those that have, and returns once every worker has exited,
+// which takes at most three times Config.Grace. It can be called more than once, and always returns nil.
+func (p *Pool) Close() error {
+	p.s.abort()
+	<-p.s.stopped
+	p.s.notes.flush(p.s.cfg.Grace)
+	return nil
+}

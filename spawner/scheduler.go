@@ -1,0 +1,232 @@
+package spawner
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+// scheduler decides which job runs where, and when a worker starts or stops. It does no I/O of its own.
+//
+// Every event is handled between lock and unlock. An event only changes the state; unlock then draws the consequences.
+type scheduler struct {
+	cfg     Config
+	notes   *notes
+	lastID  atomic.Uint64
+	traits  atomic.Pointer[traits] // of the newest worker
+	stopped chan struct{}          // closed once the pool is closed and has no worker left
+
+	mu      sync.Mutex // guards the rest, and all tasks and members
+	now     time.Time  // when it was locked
+	queue   queue      // accepted, and waiting for a worker
+	blocked queue      // waiting for room in the queue
+	active  int        // accepted, and without an outcome
+	closing bool
+	fleet
+
+	full    bool    // no slot was free at the last look
+	replier *member // whose replies this event brought
+	effects *effects
+}
+
+// effects is what has to be done once the lock is released.
+type effects struct {
+	flush    []executor
+	finished []finished
+}
+
+type finished struct {
+	task    *task
+	outcome wproto.Outcome
+}
+
+var spareEffects = sync.Pool{New: func() any { return new(effects) }}
+
+func newScheduler(cfg Config) *scheduler {
+	s := &scheduler{cfg: cfg, notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
+	s.size = cfg.Workers
+	s.traits.Store(&traits{limits: cfg.Limits})
+	s.launches, s.stopLaunches = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *scheduler) lock() { s.lockAt(time.Now()) }
+
+func (s *scheduler) lockAt(now time.Time) {
+	s.mu.Lock()
+	if now.After(s.now) {
+		s.now = now
+	}
+}
+
+func (s *scheduler) unlock() {
+	s.dispatch()
+	for s.admitBlocked() {
+		s.dispatch()
+	}
+	gone := s.maintain()
+	e, now := s.effects, s.now
+	s.effects, s.replier = nil, nil
+	s.mu.Unlock()
+
+	if e != nil {
+		for _, exec := range e.flush {
+			exec.flush()
+		}
+		for _, f := range e.finished {
+			if f.task.unwatch != nil {
+				f.task.unwatch()
+			}
+			f.task.Finish(f.outcome, now)
+		}
+		clear(e.flush)
+		clear(e.finished)
+		e.flush, e.finished = e.flush[:0], e.finished[:0]
+		spareEffects.Put(e)
+	}
+	if gone {
+		close(s.stopped)
+	}
+}
+
+func (s *scheduler) later() *effects {
+	if s.effects == nil {
+		s.effects = spareEffects.Get().(*effects)
+	}
+	return s.effects
+}
+
+func (s *scheduler) flush(m *member) { s.later().flush = append(s.later().flush, m.exec) }
+
+// finish gives an accepted task its outcome, unless it has one.
+func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
+	if t.done {
+		return
+	}
+	t.done, t.req.Params = true, wproto.Payload{}
+	s.later().finished = append(s.later().finished, finished{t, outcome})
+	if s.active--; s.active == 0 && s.closing {
+		s.changed = true
+	}
+}
+
+func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	t := &task{s: s, req: req}
+	now := time.Now()
+	t.Init(s.lastID.Add(1), now, t)
+	if t.deadline, _ = ctx.Deadline(); !t.deadline.IsZero() && req.Timeout == 0 {
+		req.Timeout = t.deadline.Sub(now) // counts toward the line limit
+	}
+	if err := peer.Check(&req, s.traits.Load().limits); err != nil {
+		return nil, err
+	}
+	t.size = peer.Size(&req)
+	if ctx.Done() != nil {
+		t.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx, t) })
+	}
+
+	s.lockAt(now)
+	admitted, err := s.enter(t)
+	s.unlock()
+	if admitted != nil {
+		<-admitted
+		err = t.refusal
+	}
+	if err != nil {
+		if t.unwatch != nil {
+			t.unwatch()
+		}
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		return nil, err
+	}
+	return t.Job(), nil
+}
+
+// enter accepts t, refuses it, or returns a channel that is closed once it has done either.
+func (s *scheduler) enter(t *task) (chan struct{}, error) {
+	switch {
+	case t.verdict != nil:
+		return nil, t.verdict
+	case s.closing:
+		return nil, closed()
+	case s.broken != nil:
+		return nil, s.broken
+	case s.queue.len >= s.cfg.Queue:
+		t.admitted = make(chan struct{})
+		s.blocked.pushBack(t)
+		return t.admitted, nil
+	}
+	s.accept(t)
+	return nil, nil
+}
+
+func (s *scheduler) accept(t *task) {
+	s.queue.pushBack(t)
+	s.active++
+}
+
+// admitBlocked moves callers into the queue as far as there is room, and reports whether any moved.
+func (s *scheduler) admitBlocked() (moved bool) {
+	for s.blocked.len > 0 && s.queue.len < s.cfg.Queue {
+		t := s.blocked.remove(s.blocked.head)
+		s.accept(t)
+		close(t.admitted)
+		moved = true
+	}
+	return moved
+}
+
+// drop ends a task that waits in either line.
+func (s *scheduler) drop(t *task, why *wproto.Error) {
+	line := t.line
+	if line.remove(t); line == &s.blocked {
+		t.refusal = why
+		close(t.admitted)
+	} else {
+		s.finish(t, wproto.Outcome{Error: why})
+	}
+}
+
+func (s *scheduler) dropAll(line *queue, why *wproto.Error) {
+	for line.len > 0 {
+		s.drop(line.head, why)
+	}
+}
+
+// drain refuses new jobs. The workers stop once the accepted ones are done.
+func (s *scheduler) drain() {
+	s.lock()
+	defer s.unlock()
+	s.closing, s.changed = true, true
+	s.dropAll(&s.blocked, closed())
+}
+
+// abort is drain, and ends every job.
+func (s *scheduler) abort() {
+	s.drain()
+	s.lock()
+	defer s.unlock()
+	s.aborted, s.changed = true, true
+	for _, m := range s.members {
+		s.retire(m)
+		for _, t := range slices.Clone(m.sent) {
+			s.interrupt(t, cancelled("job cancelled: the pool was closed"), s.cfg.Grace)
+		}
+	}
+	s.dropAll(&s.queue, closed())
+}
+
+func closed() *wproto.Error { return peer.Errorf(protocol.CodeClosed, "the pool is closed") }
+
+func cancelled(why string) *wproto.Error { return peer.Errorf(protocol.CodeCancelled, "%s", why) }

@@ -1,0 +1,156 @@
+package spawner
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+// abandonGrace is how long a job may run on after its caller's context has ended.
+const abandonGrace = 30 * time.Second
+
+// abandon stops a task whose caller has gone.
+func (s *scheduler) abandon(ctx context.Context, t *task) {
+	verdict := cancelled("job cancelled: " + context.Cause(ctx).Error())
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		verdict = peer.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
+	}
+	s.cancel(t, verdict, abandonGrace)
+}
+
+func (s *scheduler) cancel(t *task, verdict *wproto.Error, grace time.Duration) {
+	s.lock()
+	defer s.unlock()
+	if !t.done {
+		s.interrupt(t, verdict, grace)
+	}
+}
+
+// interrupt drops t if it has not started. Otherwise it asks the worker to stop it, and signals follow after grace.
+func (s *scheduler) interrupt(t *task, verdict *wproto.Error, grace time.Duration) {
+	first := t.verdict == nil
+	if first {
+		t.verdict = verdict
+	}
+	if t.line != nil {
+		s.drop(t, notStarted(verdict))
+	}
+	m := t.member
+	if m == nil {
+		return
+	}
+	if s.takeBack(m); t.member == nil {
+		return
+	}
+	if first {
+		m.exec.cancel(t.wireID)
+		s.flush(m)
+	}
+	if at := s.now.Add(grace); first || at.Before(t.killAt) {
+		t.killAt = at
+		s.wake(m, at)
+	}
+}
+
+// retire gives m no more jobs, and closes its input once it has none running.
+func (s *scheduler) retire(m *member) {
+	if m.state == serving {
+		m.state, s.changed = retiring, true
+		s.takeBack(m)
+	}
+	if m.state == retiring && len(m.sent) == 0 {
+		m.state = stopping
+		m.exec.closeInput()
+		s.flush(m)
+		if m.nextSignal == 0 {
+			s.signalAfter(m, syscall.SIGTERM, s.cfg.Grace)
+		}
+	}
+}
+
+func (s *scheduler) signalAfter(m *member, sig syscall.Signal, delay time.Duration) {
+	m.nextSignal, m.signalAt = sig, s.now.Add(delay)
+	s.wake(m, m.signalAt)
+}
+
+// wake has m reviewed no later than at. A timer that is early is left alone, so a busy worker rarely touches it.
+func (s *scheduler) wake(m *member, at time.Time) {
+	if !m.wakeAt.IsZero() && !at.Before(m.wakeAt) {
+		return
+	}
+	if m.wakeAt = at; m.timer != nil {
+		m.timer.Reset(at.Sub(s.now))
+		return
+	}
+	m.timer = time.AfterFunc(at.Sub(s.now), func() {
+		s.lock()
+		defer s.unlock()
+		if m.wakeAt = (time.Time{}); m.exec != nil {
+			s.review(m)
+		}
+	})
+}
+
+// due reports whether the time at has come, and otherwise has m reviewed then. The zero time never comes.
+func (s *scheduler) due(m *member, at time.Time) bool {
+	if !at.IsZero() && at.After(s.now) {
+		s.wake(m, at)
+		return false
+	}
+	return !at.IsZero()
+}
+
+// review does whatever the passing of time has made due on m.
+func (s *scheduler) review(m *member) {
+	if len(m.sent) > m.slots && s.due(m, m.sent[m.slots].since.Add(patience)) {
+		s.takeBack(m)
+	}
+	for i := 0; i < len(m.running()); i++ {
+		if t := m.sent[i]; t.req.Timeout > 0 && !t.done && s.due(m, t.since.Add(t.req.Timeout)) {
+			s.timeOut(m, t)
+		}
+	}
+	for i := 0; i < len(m.sent) && m.nextSignal == 0; i++ {
+		if t := m.sent[i]; s.due(m, t.killAt) {
+			s.escalate(m, t)
+		}
+	}
+	if m.nextSignal != 0 && s.due(m, m.signalAt) {
+		m.exec.signal(m.nextSignal)
+		if m.signalAt = (time.Time{}); m.nextSignal == syscall.SIGTERM {
+			m.exec.signal(syscall.SIGCONT) // a stopped process would not act on it
+			s.signalAfter(m, syscall.SIGKILL, s.cfg.Grace)
+		}
+	}
+}
+
+// timeOut tells the caller at once. The job is stopped in the background.
+func (s *scheduler) timeOut(m *member, t *task) {
+	s.interrupt(t, peer.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), s.cfg.Grace)
+	if t.member == nil { // the worker never got to it, so it may be stuck
+		s.retire(m)
+	}
+	s.finish(t, wproto.Outcome{Error: t.verdict})
+}
+
+// escalate moves from asking to signals, unless they would hit another job.
+func (s *scheduler) escalate(m *member, t *task) {
+	s.retire(m)
+	bound := abandonGrace
+	if m.slots == 1 || s.aborted {
+		bound = s.cfg.Grace // a later ticket is taken, so t's reply is on its way
+	}
+	for _, other := range m.sent {
+		if other.verdict == nil && !s.due(m, t.killAt.Add(bound)) {
+			return
+		}
+	}
+	if m.nextSignal == 0 {
+		s.signalAfter(m, syscall.SIGTERM, 0)
+	}
+}

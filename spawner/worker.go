@@ -1,0 +1,145 @@
+package spawner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/text"
+	"github.com/wproto/wproto/protocol"
+)
+
+// worker is the executor for a process that speaks the protocol.
+type worker struct {
+	*child
+	link  *peer.Link
+	about traits
+	grace time.Duration
+}
+
+func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) (executor, error) {
+	c, err := startChild(prog.spec, notes)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{child: c, grace: cfg.Grace}
+	hooks := peer.LinkHooks{Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace}
+	if cfg.Logger.IsTrace() {
+		hooks.Trace = func(arrow string, line []byte) {
+			const longest = 4 << 10
+			notes.log(hclog.Trace, arrow+" "+text.Printable(string(line[:min(len(line), longest)])), "pid", c.process.PID)
+		}
+	}
+	w.link = peer.NewLink(c.stdout.source, c.stdin, cfg.Limits, hooks)
+	if err := w.greet(ctx, prog, cfg.StartTimeout); err != nil {
+		return nil, err
+	}
+
+	welcome, wire := &w.link.Welcome, c.stdin
+	if w.link.Has(protocol.CapPipes) {
+		wire = c.toWorker
+		c.stdout.write(w.link.MoveToPipes(c.fromWorker, wire))
+		c.drain(c.stdout)
+	}
+	w.about = traits{
+		pid: c.follow(welcome.PID, cfg.Grace), slots: welcome.Concurrency,
+		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods,
+	}
+	if w.link.Has(protocol.CapTickets) {
+		w.about.room = wire.Capacity() / 2 // a pipe's pages can be half empty
+	}
+	return w, nil
+}
+
+// greet makes the handshake. If that fails, it ends the process and says why.
+func (w *worker) greet(ctx context.Context, prog *program, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStartTimeout)
+	defer cancel()
+	spare := context.AfterFunc(ctx, w.kill)
+	err := w.link.Handshake(protocol.Hello{
+		Capabilities: []string{protocol.CapPipes, protocol.CapTickets, protocol.CapCancel},
+		Inodes:       w.inodes, Args: prog.args,
+	})
+	killed := !spare()
+	if err == nil && !killed {
+		return nil
+	}
+
+	said, answered := errors.AsType[*wproto.Error](err)
+	if !answered && !errors.Is(err, io.EOF) {
+		w.kill()
+	}
+	w.closeInput()
+	w.flush()
+	e := w.bury(w.grace)
+	w.release()
+	var why string
+	switch {
+	case killed:
+		why, err = fmt.Sprintf("%v (%v)", context.Cause(ctx), timeout), context.Cause(ctx)
+	case errors.Is(err, io.EOF):
+		why = "it " + w.exit.String()
+	case answered:
+		e.Type, e.File, e.Line, e.Trace, e.Cause = said.Type, said.File, said.Line, said.Trace, said.Cause
+		why = fmt.Sprintf("%v (it %v)", err, w.exit)
+	default:
+		why = err.Error()
+	}
+	e.Code, e.Message = protocol.CodeNoWorker, fmt.Sprintf("worker %q did not start: %s", strings.Join(prog.spec.Args, " "), why)
+	if printed := strings.TrimSpace(w.stdout.tail() + e.Stderr); printed != "" {
+		e.Message += "; it printed:\n" + printed
+	}
+	return &startError{e, errors.Is(err, errStartTimeout)}
+}
+
+func (w *worker) traits() *traits { return &w.about }
+
+func (w *worker) run(deliver func([]peer.Reply)) *wproto.Error {
+	violation := w.link.Read(deliver)
+	e := w.bury(w.grace)
+	if violation != nil {
+		e.Message = fmt.Sprintf("worker %d was killed for a protocol violation: %v", e.PID, violation)
+	}
+	return e
+}
+
+func (w *worker) send(tasks []*task) int {
+	if w.about.room > 0 {
+		tasks = tasks[:w.tickets.Issue(w.link.NextID(), len(tasks))]
+	}
+	for _, t := range tasks {
+		t.wireID = w.link.Send(t.outgoing(), &t.Driver)
+	}
+	return len(tasks)
+}
+
+func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
+
+func (w *worker) cancel(wireID uint64) {
+	if w.link.Has(protocol.CapCancel) {
+		w.link.Cancel(wireID)
+	}
+}
+
+func (w *worker) flush()                    { w.link.Flush() }
+func (w *worker) closeInput()               { w.link.Close() }
+func (w *worker) signal(sig syscall.Signal) { w.process.Signal(sig) }
+
+var errStartTimeout = errors.New("it did not answer the handshake within the start-up limit")
+
+// startError is why a worker did not become ready.
+type startError struct {
+	err      *wproto.Error
+	timedOut bool
+}
+
+func (e *startError) Error() string { return e.err.Message }
+func (e *startError) Unwrap() error { return e.err }
