@@ -22,7 +22,8 @@ var (
 	habits = json.JoinOptions(syntax, json.Deterministic(true), json.MatchCaseInsensitiveNames(true),
 		v1.MatchCaseSensitiveDelimiter(true), v1.FormatDurationAsNano(true), v1.FormatByteArrayAsArray(true),
 		v1.FormatBytesWithLegacySemantics(true), v1.OmitEmptyWithLegacySemantics(true),
-		v1.StringifyWithLegacySemantics(true), v1.ParseTimeWithLooseRFC3339(true))
+		v1.StringifyWithLegacySemantics(true), v1.ParseTimeWithLooseRFC3339(true),
+		v1.MergeWithLegacySemantics(true), v1.UnmarshalArrayFromAnyLength(true))
 
 	// Custom functions slow down every value, so these sets serve only the types and inputs that need them.
 	encodeNumbers = json.JoinOptions(habits, json.WithMarshalers(json.MarshalToFunc(writeNumber)))
