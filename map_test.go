@@ -18,7 +18,7 @@ import (
 
 // counting yields [0], [1] and so on without end.
 func counting(yield func([]int) bool) {
-	for i := 0; yield([]int{i}); i++ { //nolint:revive // the condition does the work
+	for i := 0; yield([]int{i}); i++ {
 	}
 }
 

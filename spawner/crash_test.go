@@ -41,8 +41,8 @@ func TestEveryJobOnAConcurrentWorkerCrashesWithIt(t *testing.T) {
 	first, second := testkit.Occupy(t.Context(), t, pool), testkit.Occupy(t.Context(), t, pool)
 	third := testkit.Submit(t, pool, "pid")
 	require.NoError(t, syscall.Kill(first.PID(), syscall.SIGKILL))
-	testkit.Failure(t, first, wproto.Crashed)
-	testkit.Failure(t, second, wproto.Crashed)
+	_ = testkit.Failure(t, first, wproto.Crashed)
+	_ = testkit.Failure(t, second, wproto.Crashed)
 	assert.NotEqual(t, first.PID(), testkit.Result[int](t, third))
 }
 
@@ -85,7 +85,7 @@ func TestAJobSentToADyingWorkerMovesOnlyWithTickets(t *testing.T) {
 		}
 		sendAndKill(command).requireEachRanOnce(t)
 		without := sendAndKill(testkit.StdioOnly(command))
-		testkit.Failure(t, without.jobs[0], wproto.Crashed)
+		_ = testkit.Failure(t, without.jobs[0], wproto.Crashed)
 		assert.Empty(t, testkit.Lines(t, without.path))
 	})
 }
@@ -102,7 +102,7 @@ func TestJobsThatKillTheirWorkersRunOnceAndSpareTheirNeighbours(t *testing.T) {
 		}
 		neighbours.add(t, pool, 50)
 		for _, job := range killers {
-			testkit.Failure(t, job, wproto.Crashed)
+			_ = testkit.Failure(t, job, wproto.Crashed)
 		}
 		neighbours.requireEachRanOnce(t)
 		require.NoError(t, pool.Shutdown(testkit.Context(t)))
@@ -136,7 +136,7 @@ func TestThePoolReportsFailingStartsAndRecovers(t *testing.T) {
 		Command: testkit.Shell(`test -e "$FLAG" && echo no database && exit 4; exec "$@"`, testkit.Go(t, 1)...), Env: []string{"FLAG=" + flag},
 	})
 	require.NoError(t, os.WriteFile(flag, nil, 0o600))
-	testkit.Failure(t, testkit.Submit(t, pool, "exit", 1), wproto.Crashed)
+	_ = testkit.Failure(t, testkit.Submit(t, pool, "exit", 1), wproto.Crashed)
 	_, err := wproto.Call[int](testkit.Context(t), pool, "pid", nil)
 	require.ErrorIs(t, err, wproto.ErrNoWorker)
 	assert.ErrorContains(t, err, "no database")

@@ -22,11 +22,12 @@ func ExampleNewPool() {
 	defer pool.Close()
 
 	job, err := wproto.Submit(ctx, pool, "subtract", []int{42, 23})
-	if err != nil {
-		log.Fatal(err)
+	if err == nil {
+		err = pool.Shutdown(ctx) // lets the job finish
 	}
-	if err := pool.Shutdown(ctx); err != nil { // lets the job finish
-		log.Fatal(err)
+	if err != nil {
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(wproto.Result[int](ctx, job))
 	// Output: 19 <nil>

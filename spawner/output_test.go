@@ -64,8 +64,7 @@ func TestMegabytesOfOutputNeverBlockAWorker(t *testing.T) {
 		logged := 0
 		for _, record := range log.Find("worker output") {
 			require.Less(t, len(record), 9<<10)
-			_, text, _ := strings.Cut(record[strings.Index(record, " std"):], "=")
-			logged += len(text)
+			logged += len(record) - strings.LastIndex(record, "=") - 1
 		}
 		assert.Equal(t, (1023+1024)*1024, logged)
 	})

@@ -61,7 +61,7 @@ func TestStockServersAreWorkers(t *testing.T) {
 			}
 			assert.Equal(t, want, got)
 			assert.ErrorIs(t, testkit.Failure(t, testkit.Submit(t, pool, "absent"), wproto.Failed), wproto.ErrMethodNotFound)
-			testkit.Failure(t, testkit.Submit(t, pool, "subtract", "one"), wproto.Failed)
+			_ = testkit.Failure(t, testkit.Submit(t, pool, "subtract", "one"), wproto.Failed)
 			require.NoError(t, pool.Shutdown(testkit.Context(t)))
 			assert.Len(t, log.Find("exited with status 0"), 2)
 		})
@@ -79,7 +79,7 @@ func TestAPlainWorkerGetsOneBareRequestAtATime(t *testing.T) {
 	}
 	log.Await(t, `"id":22,`)
 	last.Cancel()
-	testkit.Failure(t, last, wproto.Cancelled)
+	_ = testkit.Failure(t, last, wproto.Cancelled)
 
 	messages := wire(t, pool, log)
 	require.GreaterOrEqual(t, len(messages), 43)

@@ -136,7 +136,7 @@ func TestStoppingReachesAWorkerBehindAWrapper(t *testing.T) {
 			job := stubborn(t, pool)
 			assert.Equal(t, pid, job.PID())
 			require.NoError(t, pool.Close())
-			testkit.Failure(t, job, wproto.Cancelled)
+			_ = testkit.Failure(t, job, wproto.Cancelled)
 			requireGone(t, pid)
 		})
 	}

@@ -48,7 +48,7 @@ func TestShutdownTurnsIntoCloseWhenItsContextEnds(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	require.ErrorIs(t, pool.Shutdown(ctx), context.Canceled)
-	testkit.Failure(t, job, wproto.Cancelled)
+	_ = testkit.Failure(t, job, wproto.Cancelled)
 }
 
 func TestCloseCancelsRunningJobsAndRejectsTheRest(t *testing.T) {
@@ -78,7 +78,7 @@ func TestCloseEndsAWorkerThatIgnoresTheEndOfItsInput(t *testing.T) {
 func TestClosedPoolsLeaveNoDescriptorOpen(t *testing.T) {
 	count := func() int {
 		pool, _ := openOne(t, testkit.Go(t, 1))
-		testkit.Failure(t, testkit.Submit(t, pool, "exit", 1), wproto.Crashed)
+		_ = testkit.Failure(t, testkit.Submit(t, pool, "exit", 1), wproto.Crashed)
 		require.NoError(t, pool.Close())
 		_, err := spawner.NewPool(t.Context(), spawner.Config{Command: []string{"true"}})
 		require.Error(t, err)
@@ -164,7 +164,7 @@ func TestARetiringWorkerFinishesItsOtherJobs(t *testing.T) {
 	log.AwaitN(t, "worker started", 2)
 	assert.Equal(t, wproto.Running, running.Status())
 	running.Cancel()
-	testkit.Failure(t, running, wproto.Cancelled)
+	_ = testkit.Failure(t, running, wproto.Cancelled)
 	log.Await(t, fmt.Sprintf("worker %d exited with status 0", running.PID()))
 	assert.NotEqual(t, running.PID(), testkit.Call[int](t, pool, "pid"))
 }

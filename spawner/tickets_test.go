@@ -51,7 +51,7 @@ func takeBack(t *testing.T, command []string, padding string) []traced {
 		require.NoError(t, ctx.Err(), "nothing was sent ahead")
 		slow, behind := stall(t, pool, padding)
 		slow.Cancel()
-		testkit.Failure(t, slow, wproto.Cancelled)
+		_ = testkit.Failure(t, slow, wproto.Cancelled)
 		for i, job := range behind {
 			require.Equal(t, fmt.Sprint(slow.ID(), "-", i, padding), testkit.Result[string](t, job))
 		}
@@ -123,7 +123,7 @@ func TestRefusedJobsSpareTheirNeighbours(t *testing.T) {
 				testkit.Submit(t, pool, "subtract", json.RawMessage(`{"\u0000":1}`), 1)) // PHP cannot parse this
 		}
 		for _, job := range refused {
-			testkit.Failure(t, job, wproto.Failed)
+			_ = testkit.Failure(t, job, wproto.Failed)
 		}
 		neighbours.requireEachRanOnce(t)
 		assert.Len(t, log.Find("worker started"), 1)

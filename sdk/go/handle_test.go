@@ -173,9 +173,9 @@ func TestAHandlerThatObeysItsContextIsCancelledOrTimedOut(t *testing.T) {
 	worker.Handle(w, "wait", wait)
 	job := testkit.Submit(t, w, "wait")
 	job.Cancel()
-	testkit.Failure(t, job, wproto.Cancelled)
+	_ = testkit.Failure(t, job, wproto.Cancelled)
 
 	job, err := w.Submit(t.Context(), wproto.Request{Method: "wait", Timeout: time.Millisecond})
 	require.NoError(t, err)
-	testkit.Failure(t, job, wproto.TimedOut)
+	_ = testkit.Failure(t, job, wproto.TimedOut)
 }
