@@ -6,6 +6,8 @@ import "time"
 // has finished.
 type Controller interface {
 	Cancel()
+	// Assist lends the runner the goroutine of a caller that is about to wait. It must return within microseconds.
+	Assist()
 }
 
 // Driver is a [Runner]'s side of a [Job]. Only those who implement a Runner need it. Its methods do not block, and it

@@ -66,6 +66,10 @@ func (j *Job) Outcome() (Outcome, bool) {
 // Wait returns the job's outcome, any number of times. The error is ctx's, if ctx ends first; that does not stop the
 // job.
 func (j *Job) Wait(ctx context.Context) (Outcome, error) {
+	if outcome, ok := j.Outcome(); ok {
+		return outcome, nil
+	}
+	j.control.Assist()
 	if ended := ctx.Done(); ended == nil {
 		<-j.done
 	} else {

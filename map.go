@@ -26,7 +26,7 @@ func Map[R, P any](ctx context.Context, r Runner, method string, params iter.Seq
 		go feed(ctx, w, r, s, params)
 		defer func() {
 			stop()
-			for range w.slots { //nolint:revive // waits for feed
+			for range w.slots { // waits for feed
 			}
 		}()
 		var none R

@@ -31,58 +31,43 @@ func NewReader(src io.Reader) *Reader {
 // As soon as a line passes the limit, Line returns its first bytes and an [*Error]; the next call skips the rest. If
 // the stream ends within a line, Line returns that line and io.ErrUnexpectedEOF.
 func (r *Reader) Line() ([]byte, error) {
-	if err := r.Skip(); err != nil {
-		return nil, err
+	for !r.Ready() {
+		r.Fill()
 	}
+	line, whole := r.scan()
+	switch {
+	case len(line) > r.Limit:
+		r.skipping = true
+		return line[:min(len(line), readSize)], Errorf(CodeTooLarge, "a line is over %s", lineLimit(r.Limit))
+	case whole:
+		r.advance(len(line) + 1)
+		return line, nil
+	case blank(line) || !errors.Is(r.err, io.EOF):
+		return nil, r.err
+	}
+	r.advance(len(line))
+	return line, io.ErrUnexpectedEOF
+}
+
+// Ready reports whether Line can return without reading.
+func (r *Reader) Ready() bool {
 	for {
 		line, whole := r.scan()
 		switch {
-		case len(line) > r.Limit:
-			r.skipping = true
-			return line[:min(len(line), readSize)], Errorf(CodeTooLarge, "a line is over %s", lineLimit(r.Limit))
-		case whole:
+		case whole && (r.skipping || blank(line)):
 			r.advance(len(line) + 1)
-			if !blank(line) {
-				return line, nil
-			}
-		case r.err == nil:
-			r.fill()
-		case blank(line) || !errors.Is(r.err, io.EOF):
-			return nil, r.err
-		default:
-			r.advance(len(line))
-			return line, io.ErrUnexpectedEOF
-		}
-	}
-}
-
-// Skip discards the rest of a line that was over the limit, if there is one.
-func (r *Reader) Skip() error {
-	for r.skipping {
-		line, whole := r.scan()
-		if r.advance(len(line)); whole {
-			r.advance(1)
 			r.skipping = false
-		} else if r.err != nil {
-			return r.err
-		} else {
-			r.fill()
+		case r.skipping:
+			r.advance(len(line))
+			return r.err != nil
+		default:
+			return whole || len(line) > r.Limit || r.err != nil
 		}
 	}
-	return nil
 }
 
-// Ready reports whether Line can return a line without reading.
-func (r *Reader) Ready() bool {
-	for !r.skipping {
-		line, whole := r.scan()
-		if !whole || !blank(line) {
-			return whole
-		}
-		r.advance(len(line) + 1)
-	}
-	return false
-}
+// Skipping reports whether the end of a line that was over the limit has yet to come.
+func (r *Reader) Skipping() bool { return r.skipping }
 
 // Rest gives up the bytes that have been read but not returned.
 func (r *Reader) Rest() []byte {
@@ -105,13 +90,14 @@ func (r *Reader) advance(n int) {
 	r.scanned = max(r.scanned, r.start)
 }
 
-// fill reads once. The buffer grows for a long line, and shrinks again once the lines are short.
-func (r *Reader) fill() {
-	const keep = 16 * readSize
+// Fill reads once, when the Reader is not Ready, and reports whether that brought bytes or an error. With Ready, it
+// serves a source whose Read returns 0 rather than wait.
+func (r *Reader) Fill() bool {
+	const keep = 16 * readSize // the buffer grows for a long line, and shrinks again once the lines are short
 	pending := r.buf[r.start:]
 	switch {
 	case len(pending) == cap(r.buf):
-		r.buf = append(make([]byte, 0, min(4*cap(r.buf), r.Limit+readSize)), pending...)
+		r.buf = append(make([]byte, 0, min(4*cap(r.buf)-readSize, r.Limit)+readSize), pending...)
 	case cap(r.buf) > keep && len(pending) < readSize/2 && r.start > 0:
 		r.buf = append(make([]byte, 0, readSize), pending...)
 	case r.start > 0:
@@ -121,6 +107,7 @@ func (r *Reader) fill() {
 	r.start = 0
 	n, err := r.src.Read(r.buf[len(r.buf):cap(r.buf)])
 	r.buf, r.err = r.buf[:len(r.buf)+n], err
+	return n > 0 || err != nil
 }
 
 func blank(line []byte) bool {

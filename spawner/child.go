@@ -1,6 +1,7 @@
 package spawner
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"syscall"
@@ -33,14 +34,20 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	}
 	tickets, in, out := p[protocol.FDTickets], p[protocol.FDIn], p[protocol.FDOut]
 	c := &child{
-		stdin: proc.NewSink(p[0][write]), toWorker: proc.NewSink(in[write]), fromWorker: proc.NewSource(out[read]),
-		stdout: newOutput("stdout", p[1][read], notes), stderr: newOutput("stderr", p[2][read], notes),
+		stdin: proc.NewSink(p[0][write]), toWorker: proc.NewSink(in[write]),
+		stdout: &output{name: "stdout", notes: notes}, stderr: &output{name: "stderr", notes: notes},
 		tickets: proc.NewTickets(tickets), inodes: map[int]string{}, exited: make(chan struct{}),
 	}
 	for fd := protocol.FDTickets; fd <= protocol.FDOut; fd++ {
 		c.inodes[fd] = proc.Inode(p[fd][read])
 	}
-	c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write])
+	var errs [3]error
+	c.stdout.source, errs[0] = proc.NewSource(p[1][read])
+	c.stderr.source, errs[1] = proc.NewSource(p[2][read])
+	c.fromWorker, errs[2] = proc.NewSource(out[read])
+	if err = errors.Join(errs[:]...); err == nil {
+		c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write])
+	}
 	proc.Close(p[0][read], p[1][write], p[2][write], in[read], out[write])
 	if err != nil {
 		c.release()
@@ -50,7 +57,7 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	c.drain(c.stderr)
 	go func() {
 		c.exit = c.process.Wait()
-		for _, source := range []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source} {
+		for _, source := range c.sources() {
 			source.Finish()
 		}
 		close(c.exited)
@@ -96,9 +103,16 @@ func (c *child) bury(grace time.Duration) *wproto.Error {
 	return e
 }
 
+func (c *child) sources() []*proc.Source {
+	return []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source}
+}
+
 func (c *child) release() {
 	c.tickets.Close()
-	for _, pipe := range []interface{ Close() error }{c.stdin, c.toWorker, c.fromWorker, c.stdout.source, c.stderr.source} {
-		_ = pipe.Close() // some are closed already
+	_, _ = c.stdin.Close(), c.toWorker.Close() // either may be closed already
+	for _, source := range c.sources() {
+		if source != nil {
+			_ = source.Close()
+		}
 	}
 }

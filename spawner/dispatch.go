@@ -11,6 +11,8 @@ import (
 const (
 	// horizon is how much work is sent ahead. Slower jobs gain little from it, and go only to a free slot.
 	horizon = 2 * time.Millisecond
+	// quick is the pace below which a lone caller polls for its reply rather than sleep.
+	quick = 75 * time.Microsecond
 	// patience is how long a job waits behind others on a worker before it is taken back.
 	patience = 8 * time.Millisecond
 )
@@ -127,7 +129,7 @@ func (s *scheduler) reply(m *member, r *peer.Reply) {
 		m.owed--
 	case r.NotStarted():
 		t := m.remove(i)
-		blame := m.state == serving && !r.Retire // it has a ticket and a slot, so the worker is at fault
+		blame := m.state == serving && (!r.Retire || m.served == 0) // or a worker that runs nothing would get it for ever
 		s.retire(m)
 		s.requeue(t, blame, r.Outcome.Error)
 	default:
@@ -198,6 +200,7 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 	}
 	switch {
 	case t.done:
+		s.spend(t)
 	case s.aborted:
 		s.finish(t, wproto.Outcome{Error: closed()})
 	case t.verdict != nil:

@@ -3,6 +3,7 @@ package spawner
 import (
 	"context"
 	"syscall"
+	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
@@ -12,13 +13,15 @@ import (
 // launcher starts one worker and returns once it is ready.
 type launcher func(ctx context.Context) (executor, error)
 
-// executor is all that the scheduler knows of a worker. Only run blocks.
+// executor is all that the scheduler knows of a worker. Only run and poll block.
 type executor interface {
 	traits() *traits
 	// run delivers replies until the worker has died, and returns the outcome of any job that it was running.
 	run(deliver func([]peer.Reply)) *wproto.Error
 	// flush starts writing what send, cancel and closeInput have prepared. It is called without the lock.
 	flush()
+	// poll delivers replies in run's place, until done or for limit at most. It is called without the lock.
+	poll(done func() bool, limit time.Duration)
 
 	// The rest are called with the scheduler's lock held.
 

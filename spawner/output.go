@@ -26,19 +26,18 @@ type output struct {
 	last    []byte
 }
 
-func newOutput(name string, fd int, notes *notes) *output {
-	return &output{name: name, source: proc.NewSource(fd), notes: notes}
-}
-
 // drain reads the stream to its end.
 func (o *output) drain() {
 	buf := make([]byte, longestLogLine)
-	for {
-		n, err := o.source.Read(buf)
-		if o.write(buf[:n]); err != nil {
-			break
+	o.source.Each(func() bool {
+		for {
+			n, err := o.source.Read(buf)
+			if n == 0 {
+				return err == nil
+			}
+			o.write(buf[:n])
 		}
-	}
+	})
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.logPartial()

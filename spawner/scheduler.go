@@ -1,6 +1,7 @@
 package spawner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -39,10 +40,11 @@ type scheduler struct {
 type effects struct {
 	flush    []executor
 	finished []finished
+	spent    []*task
 }
 
 type finished struct {
-	task    *task
+	job     *handle
 	outcome wproto.Outcome
 }
 
@@ -80,14 +82,19 @@ func (s *scheduler) unlock() {
 			exec.flush()
 		}
 		for _, f := range e.finished {
-			if f.task.unwatch != nil {
-				f.task.unwatch()
+			f.job.Finish(f.outcome, now)
+		}
+		for _, t := range e.spent {
+			if t.unwatch != nil {
+				t.unwatch()
 			}
-			f.task.Finish(f.outcome, now)
+			*t = task{}
+			spareTasks.Put(t)
 		}
 		clear(e.flush)
 		clear(e.finished)
-		e.flush, e.finished = e.flush[:0], e.finished[:0]
+		clear(e.spent)
+		e.flush, e.finished, e.spent = e.flush[:0], e.finished[:0], e.spent[:0]
 		spareEffects.Put(e)
 	}
 	if gone {
@@ -104,15 +111,26 @@ func (s *scheduler) later() *effects {
 
 func (s *scheduler) flush(m *member) { s.later().flush = append(s.later().flush, m.exec) }
 
-// finish gives an accepted task its outcome, unless it has one.
+// finish gives an accepted task its outcome, unless it has one, and lets go of it unless it is still running.
 func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
+	if t.member == nil {
+		s.spend(t)
+	}
 	if t.done {
 		return
 	}
-	t.done, t.req.Params = true, wproto.Payload{}
-	s.later().finished = append(s.later().finished, finished{t, outcome})
+	t.done = true
+	s.later().finished = append(s.later().finished, finished{t.handle, outcome})
 	if s.active--; s.active == 0 && s.closing {
 		s.changed = true
+	}
+}
+
+// spend has t reused after this event.
+func (s *scheduler) spend(t *task) {
+	if t.task != nil {
+		t.task = nil
+		s.later().spent = append(s.later().spent, t)
 	}
 }
 
@@ -120,41 +138,43 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	t := &task{s: s, req: req}
 	now := time.Now()
-	t.Init(s.lastID.Add(1), now, t)
+	t := spareTasks.Get().(*task)
+	t.req = req
 	if t.deadline, _ = ctx.Deadline(); !t.deadline.IsZero() && req.Timeout == 0 {
 		req.Timeout = t.deadline.Sub(now) // counts toward the line limit
 	}
 	if err := peer.Check(&req, s.traits.Load().limits); err != nil {
 		return nil, err
 	}
-	t.size = peer.Size(&req)
+	h := &handle{s: s, task: t}
+	h.Init(s.lastID.Add(1), now, h)
+	t.handle, t.size = h, peer.Size(&req)
 	if ctx.Done() != nil {
-		t.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx, t) })
+		t.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx, h) })
 	}
 
 	s.lockAt(now)
 	admitted, err := s.enter(t)
+	if err != nil {
+		s.spend(t)
+	} else if s.active == 1 {
+		if s.dispatch(); t.member != nil && t.member.served > 0 && t.member.pace < quick {
+			h.lone = t.member.exec
+		}
+	}
 	s.unlock()
 	if admitted != nil {
-		<-admitted
-		err = t.refusal
+		err = <-admitted
 	}
 	if err != nil {
-		if t.unwatch != nil {
-			t.unwatch()
-		}
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
-	return t.Job(), nil
+	return h.Job(), nil
 }
 
-// enter accepts t, refuses it, or returns a channel that is closed once it has done either.
-func (s *scheduler) enter(t *task) (chan struct{}, error) {
+// enter accepts t, refuses it, or returns a channel that tells which it has done.
+func (s *scheduler) enter(t *task) (<-chan error, error) {
 	switch {
 	case t.verdict != nil:
 		return nil, t.verdict
@@ -163,7 +183,7 @@ func (s *scheduler) enter(t *task) (chan struct{}, error) {
 	case s.broken != nil:
 		return nil, s.broken
 	case s.queue.len >= s.cfg.Queue:
-		t.admitted = make(chan struct{})
+		t.admitted = make(chan error, 1)
 		s.blocked.pushBack(t)
 		return t.admitted, nil
 	}
@@ -191,8 +211,8 @@ func (s *scheduler) admitBlocked() (moved bool) {
 func (s *scheduler) drop(t *task, why *wproto.Error) {
 	line := t.line
 	if line.remove(t); line == &s.blocked {
-		t.refusal = why
-		close(t.admitted)
+		t.admitted <- why
+		s.spend(t)
 	} else {
 		s.finish(t, wproto.Outcome{Error: why})
 	}

@@ -15,19 +15,19 @@ import (
 const abandonGrace = 30 * time.Second
 
 // abandon stops a task whose caller has gone.
-func (s *scheduler) abandon(ctx context.Context, t *task) {
+func (s *scheduler) abandon(ctx context.Context, h *handle) {
 	verdict := cancelled("job cancelled: " + context.Cause(ctx).Error())
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		verdict = peer.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
 	}
-	s.cancel(t, verdict, abandonGrace)
+	s.cancel(h, verdict, abandonGrace)
 }
 
-func (s *scheduler) cancel(t *task, verdict *wproto.Error, grace time.Duration) {
+func (s *scheduler) cancel(h *handle, verdict *wproto.Error, grace time.Duration) {
 	s.lock()
 	defer s.unlock()
-	if !t.done {
-		s.interrupt(t, verdict, grace)
+	if h.task != nil {
+		s.interrupt(h.task, verdict, grace)
 	}
 }
 

@@ -1,25 +1,42 @@
 package spawner
 
 import (
+	"sync"
 	"time"
 
 	"github.com/wproto/wproto"
 )
 
-// task is the scheduler's record of a job.
-type task struct {
+// handle is the part of a job that its caller keeps.
+type handle struct {
 	wproto.Driver
-	s        *scheduler
+	s    *scheduler
+	task *task    // guarded by the scheduler's lock; nil once the scheduler is done with the job
+	lone executor // the quick worker that has this job and no other to wait for; set before Submit returns
+}
+
+// Cancel implements wproto.Controller.
+func (h *handle) Cancel() { h.s.cancel(h, cancelled("job cancelled"), h.s.cfg.Grace) }
+
+// Assist implements wproto.Controller.
+func (h *handle) Assist() {
+	if h.lone != nil {
+		h.lone.poll(func() bool { _, done := h.Job().Outcome(); return done }, 2*quick)
+	}
+}
+
+// task is the scheduler's record of a job, guarded by its lock. Tasks are reused, which spares the collector a third
+// of its work.
+type task struct {
+	*handle
 	req      wproto.Request
 	size     int         // on the wire
 	deadline time.Time   // of the caller's context
 	unwatch  func() bool // stops watching that context
 
-	// The rest is guarded by the scheduler's lock.
 	line       *queue // that it waits in, if any
 	prev, next *task
-	admitted   chan struct{} // closed when a task that found the queue full leaves the blocked line
-	refusal    error         // what Submit returns then
+	admitted   chan error // tells a caller that found the queue full whether the task got in
 
 	member  *member // that it was sent to, if any
 	wireID  uint64
@@ -32,8 +49,7 @@ type task struct {
 	done    bool          // it has its outcome, though it may still be running
 }
 
-// Cancel implements wproto.Controller.
-func (t *task) Cancel() { t.s.cancel(t, cancelled("job cancelled"), t.s.cfg.Grace) }
+var spareTasks = sync.Pool{New: func() any { return new(task) }}
 
 // outgoing returns the request as the worker is to see it, with the time that it really has.
 func (t *task) outgoing() *wproto.Request {

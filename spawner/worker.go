@@ -129,6 +129,8 @@ func (w *worker) cancel(wireID uint64) {
 	}
 }
 
+func (w *worker) poll(done func() bool, limit time.Duration) { w.link.Poll(done, limit) }
+
 func (w *worker) flush()                    { w.link.Flush() }
 func (w *worker) closeInput()               { w.link.Close() }
 func (w *worker) signal(sig syscall.Signal) { w.process.Signal(sig) }

@@ -3,10 +3,10 @@
 package proc
 
 import (
-	"errors"
 	"io"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -59,33 +59,63 @@ func newEnd(fd int) end {
 // Close closes the pipe, and ends any wait on it.
 func (e end) Close() error { return e.file.Close() }
 
-// Source is a pipe from a process. One goroutine reads it.
+// Source is a pipe from a process. One goroutine at a time reads it.
 type Source struct {
-	end
-	left int // bytes that may still be read after Finish; -1 until Finish is noticed
+	fd       int
+	gate     *gate
+	finished atomic.Bool
+	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
 
-// NewSource takes over the read end fd.
-func NewSource(fd int) *Source { return &Source{end: newEnd(fd), left: -1} }
-
-// Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
-func (s *Source) Finish() { _ = s.file.SetReadDeadline(time.Unix(0, 1)) }
-
-func (s *Source) Read(p []byte) (n int, err error) {
-	if s.left < 0 {
-		if n, err = s.file.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, err
-		}
-		_ = s.raw.Control(func(fd uintptr) { s.left = pipeCapacity(int(fd)) })
+// NewSource takes over the read end fd. It closes fd if it fails.
+func NewSource(fd int) (*Source, error) {
+	_ = syscall.SetNonblock(fd, true) // fails only for a closed descriptor
+	g, err := newGate(fd)
+	if err != nil {
+		Close(fd)
+		return nil, err
 	}
-	_ = s.raw.Control(func(fd uintptr) {
-		n, _ = retry(func() (int, error) { return syscall.Read(int(fd), p[:min(len(p), s.left)]) })
-	})
-	if s.left -= n; n == 0 {
+	return &Source{fd: fd, gate: g, left: -1}, nil
+}
+
+// Read does not wait: it returns 0 and no error if the pipe is empty.
+func (s *Source) Read(p []byte) (int, error) {
+	if s.left < 0 && s.finished.Load() {
+		s.left = pipeCapacity(s.fd)
+	}
+	if s.left >= 0 {
+		p = p[:min(len(p), s.left)]
+	}
+	n, err := quickRead(s.fd, p)
+	switch {
+	case n > 0:
+		s.left -= min(n, max(s.left, 0))
+	case s.left >= 0 || err != syscall.EAGAIN: //nolint:errorlint // a bare errno
 		return 0, io.EOF
 	}
 	return n, nil
 }
+
+// Each calls read now and whenever more has come, until it returns false. Each call must empty the pipe.
+func (s *Source) Each(read func() bool) {
+	if s.gate.raw.Read(func(uintptr) bool { return !read() }) != nil {
+		for read() { // reads what Finish has left
+		}
+	}
+}
+
+// Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
+func (s *Source) Finish() {
+	s.finished.Store(true)
+	_ = s.gate.file.SetReadDeadline(time.Unix(0, 1))
+}
+
+// Mute keeps what comes from waking Each, so that the writer pays for no wake-up while another goroutine polls.
+// What came while it was muted may never wake Each, so the poller must then empty the pipe.
+func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
+
+// Close closes the pipe, once nothing reads it.
+func (s *Source) Close() error { return s.gate.close() }
 
 // Sink is a pipe to a process. One goroutine at a time writes to it.
 type Sink struct {
@@ -102,7 +132,7 @@ type Sink struct {
 func NewSink(fd int) *Sink {
 	s := &Sink{end: newEnd(fd), capacity: pipeCapacity(fd)}
 	s.tryFD = func(fd uintptr) bool {
-		s.n, _ = syscall.Write(int(fd), s.data)
+		s.n, _ = quickWrite(int(fd), s.data)
 		return true
 	}
 	return s
@@ -118,5 +148,5 @@ func (s *Sink) TryWrite(p []byte) int {
 	s.data, s.n = p, 0
 	_ = s.raw.Write(s.tryFD)
 	s.data = nil
-	return max(s.n, 0)
+	return s.n
 }

@@ -32,7 +32,7 @@ func (t *Tickets) Issue(first uint64, n int) (issued int) {
 		for i := issued; i < n && len(t.buf) < atomicWrite; i++ {
 			t.buf = binary.BigEndian.AppendUint64(t.buf, first+uint64(i))
 		}
-		if _, err := retry(func() (int, error) { return syscall.Write(t.fds[1], t.buf) }); err != nil {
+		if _, err := quickWrite(t.fds[1], t.buf); err != nil {
 			break
 		}
 		issued += len(t.buf) / ticketSize
@@ -46,7 +46,7 @@ func (t *Tickets) Issue(first uint64, n int) (issued int) {
 func (t *Tickets) TakeBack() uint64 {
 	buf := make([]byte, min(t.unswept*ticketSize, pipeCapacity(t.fds[0])))
 	t.unswept = 0
-	if n, _ := retry(func() (int, error) { return syscall.Read(t.fds[0], buf) }); n < ticketSize {
+	if n, _ := quickRead(t.fds[0], buf); n < ticketSize {
 		return 0
 	}
 	return binary.BigEndian.Uint64(buf)
@@ -58,7 +58,7 @@ func (t *Tickets) Close() { Close(t.fds[:]...) }
 // TakeTicket is the worker's side: it reads one ticket from fd, or returns 0 if there is none.
 func TakeTicket(fd int) uint64 {
 	var buf [ticketSize]byte
-	if n, _ := retry(func() (int, error) { return syscall.Read(fd, buf[:]) }); n < ticketSize {
+	if n, _ := quickRead(fd, buf[:]); n < ticketSize {
 		return 0
 	}
 	return binary.BigEndian.Uint64(buf[:])

@@ -40,6 +40,7 @@ type localJob struct {
 }
 
 func (j *localJob) Cancel() { j.cancel() }
+func (*localJob) Assist()   {}
 
 // Submit runs a job in this process, on a goroutine of its own, with the same binding, hooks and errors as under a
 // host. The first call runs OnStart with no arguments. It is meant for tests.

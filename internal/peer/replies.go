@@ -1,0 +1,179 @@
+package peer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/protocol"
+)
+
+// Read delivers replies until the worker's output ends, in batches that are valid during the call. If it had to kill
+// the worker, it returns the reason.
+func (l *Link) Read(deliver func([]Reply)) (fault error) {
+	l.source.Each(func() bool {
+		l.reading.Lock()
+		defer l.reading.Unlock()
+		l.deliver = deliver
+		for l.pump() { // empties the pipe
+		}
+		fault = l.fault
+		return !l.ended
+	})
+	return fault
+}
+
+// Poll reads in Read's place until done or limit has passed. A caller that expects its reply within
+// microseconds saves two wake-ups this way, which cost more than a small job.
+func (l *Link) Poll(done func() bool, limit time.Duration) {
+	if !l.reading.TryLock() {
+		return
+	}
+	defer l.reading.Unlock()
+	if l.deliver == nil || l.ended {
+		return
+	}
+	l.source.Mute(true)
+	for began := time.Now(); !l.ended && !done() && time.Since(began) < limit; {
+		if !l.pump() {
+			proc.Yield()
+		}
+	}
+	l.source.Mute(false)
+	for l.pump() { // empties the pipe
+	}
+}
+
+// pump reads once, delivers the replies that are whole, and reports whether there may be more to read.
+func (l *Link) pump() (more bool) {
+	if l.ended || !l.lines.Ready() && !l.lines.Fill() {
+		return false
+	}
+	for !l.ended {
+		ready := l.lines.Ready()
+		if l.overlong != nil && (ready || !l.lines.Skipping()) {
+			l.endOverlong()
+		}
+		if !ready {
+			break
+		}
+		l.next()
+	}
+	if len(l.batch) > 0 {
+		l.deliver(l.batch)
+		clear(l.batch)
+		l.batch = l.batch[:0]
+	}
+	return !l.ended
+}
+
+// next takes one line.
+func (l *Link) next() {
+	line, err := l.line()
+	if err != nil {
+		tooLong, ok := errors.AsType[*protocol.Error](err)
+		if l.ended = !ok; ok {
+			l.hooks.Output(line[:min(len(line), 1024)])
+			l.overlong = &overlong{tooLong, !l.private && line[0] != '{', time.AfterFunc(l.hooks.Grace, l.hooks.Kill)}
+		}
+		return
+	}
+	m, isMessage, fault := l.parse(line)
+	switch {
+	case fault != nil:
+		if !m.Reply {
+			m.ID = protocol.NullID()
+		}
+		l.fail(m.ID, protocol.Errorf(protocol.CodeUnreadable, "unreadable reply: %v: %.200q", fault, line))
+	case isMessage && m.Reply:
+		if over := l.limits.Check(&m); over != nil {
+			l.fail(m.ID, over)
+		} else {
+			l.reply(&m)
+		}
+	case isMessage && !l.plain:
+		l.serve(&m)
+	default:
+		l.hooks.Output(line)
+	}
+}
+
+// endOverlong fails the running job, now that the line has ended or the worker has been killed for not ending it.
+func (l *Link) endOverlong() {
+	o := l.overlong
+	l.overlong = nil
+	if killed := !o.kill.Stop(); killed || !o.noise {
+		l.fail(protocol.NullID(), protocol.Errorf(protocol.CodeResultTooLarge, "%v", o.err))
+		if last := len(l.batch) - 1; killed && last >= 0 {
+			l.batch[last].Retire = true
+		}
+	}
+}
+
+// fail puts an error of the host's own in place of a reply.
+func (l *Link) fail(id protocol.ID, why *protocol.Error) {
+	l.reply(&protocol.Message{ID: id, Reply: true, Error: why})
+}
+
+func (l *Link) reply(m *protocol.Message) {
+	if m.ID.Int() == 0 {
+		if m.Error == nil {
+			m.Error = protocol.Errorf(protocol.CodeUnreadable, "unreadable reply: no request had the id %.40s", m.ID)
+		}
+		id, open := l.oldest()
+		if open > 1 && l.Welcome.Concurrency > 1 {
+			l.hooks.Kill()
+			l.ended, l.fault = true, fmt.Errorf("a reply belongs to none of its jobs: %w", m.Error)
+			return
+		}
+		m.ID = protocol.IntID(id)
+	}
+	if reply, ok := l.settle(m); ok {
+		l.batch = append(l.batch, reply)
+	} else {
+		l.hooks.Output(m.Append(nil))
+	}
+}
+
+// serve takes a request or a notification from the worker.
+func (l *Link) serve(m *protocol.Message) {
+	if !m.ID.IsZero() {
+		l.put(&protocol.Message{ID: m.ID, Reply: true, Error: protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)})
+		l.Flush()
+	}
+}
+
+// line is the next whole line. What a death cut short is never taken as a message.
+func (l *Link) line() ([]byte, error) {
+	line, err := l.lines.Line()
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		if !l.private {
+			l.hooks.Output(line)
+		}
+		return nil, io.EOF
+	}
+	return line, err
+}
+
+func (l *Link) parse(line []byte) (m protocol.Message, isMessage bool, fault *protocol.Error) {
+	if !l.private && !protocol.IsMessage(line) {
+		// A worker that prints without a newline leaves its text in front of the next reply.
+		at := bytes.Index(line, []byte(`{"`))
+		if at < 0 || !protocol.IsMessage(line[at:]) {
+			return m, false, nil
+		}
+		if m, fault = protocol.Parse(line[at:]); fault != nil || !m.Reply {
+			return m, false, nil
+		}
+		l.hooks.Output(line[:at])
+		line = line[at:]
+	}
+	if l.hooks.Trace != nil {
+		l.hooks.Trace("<--", line)
+	}
+	m, fault = protocol.Parse(line)
+	return m, true, fault
+}
