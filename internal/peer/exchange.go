@@ -19,6 +19,7 @@ type Exchange struct {
 	refusal  *protocol.Error // the answer, if the line was not a job
 	deadline time.Time
 	retire   bool
+	slot     int
 
 	mu       sync.Mutex
 	ended    bool            // cancelled or answered

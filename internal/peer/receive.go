@@ -69,10 +69,7 @@ func (s *Server) control(m *protocol.Message) {
 	if m.Payload.Decode(&params) != nil {
 		return
 	}
-	s.mu.Lock()
-	x := s.open[params.ID]
-	s.mu.Unlock()
-	if x != nil && m.Method == protocol.MethodCancel {
+	if x := s.find(params.ID); x != nil && m.Method == protocol.MethodCancel {
 		x.cancel()
 	}
 }

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,15 +31,15 @@ type Server struct {
 	tickets bool
 
 	mu       sync.Mutex
-	waiting  []*Exchange // received and not started, in order
-	backlog  int         // their size in bytes
-	open     map[protocol.ID]*Exchange
-	running  map[*Exchange]struct{}
-	reading  bool  // a goroutine holds the reader's role
-	starting bool  // a goroutine is in a Handle that does not block, which keeps jobs in order
-	ended    bool  // there will be no more input
-	retired  bool  // jobs are answered "not started"
-	err      error // what Serve returns
+	waiting  []*Exchange               // received and not started, in order
+	backlog  int                       // their size in bytes
+	running  []*Exchange               // in no order; each knows its slot
+	open     map[protocol.ID]*Exchange // both of those by id; kept only once a control message has needed it
+	reading  bool                      // a goroutine holds the reader's role
+	starting bool                      // a goroutine is in a Handle that does not block, which keeps jobs in order
+	ended    bool                      // there will be no more input
+	retired  bool                      // jobs are answered "not started"
+	err      error                     // what Serve returns
 	done     chan struct{}
 }
 
@@ -99,9 +100,25 @@ func (s *Server) accept(x *Exchange) {
 	}
 	s.waiting = append(s.waiting, x)
 	s.backlog += Size(&x.Request)
-	if x.refusal == nil && !x.id.IsZero() {
+	if s.open != nil {
 		s.open[x.id] = x
 	}
+}
+
+// find returns the unanswered job with that id, or nil.
+func (s *Server) find(id protocol.ID) *Exchange {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open == nil {
+		s.open = map[protocol.ID]*Exchange{}
+		for _, x := range slices.Concat(s.running, s.waiting) {
+			s.open[x.id] = x
+		}
+	}
+	if id.IsZero() {
+		return nil
+	}
+	return s.open[id]
 }
 
 // startNext is called with mu held, and releases it while the job is handled.
@@ -113,7 +130,7 @@ func (s *Server) startNext() {
 		s.waiting = s.waiting[1:]
 	}
 	s.backlog -= Size(&x.Request)
-	s.running[x] = struct{}{}
+	x.slot, s.running = len(s.running), append(s.running, x)
 	if x.refusal == nil && (s.retired || !s.takeTicket(x.id.Int())) {
 		x.refusal = protocol.Errorf(protocol.CodeNotStarted, "not started")
 	}
@@ -173,8 +190,10 @@ func (s *Server) answer(x *Exchange, m *protocol.Message) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.running, x)
-	if s.open[x.id] == x {
+	last := len(s.running) - 1
+	s.running[last].slot, s.running[x.slot] = x.slot, s.running[last]
+	s.running[last], s.running = nil, s.running[:last]
+	if s.open != nil && s.open[x.id] == x {
 		delete(s.open, x.id)
 	}
 	if !s.Blocking && s.canStart() {
@@ -210,13 +229,10 @@ func (s *Server) Stop() {
 	}
 }
 
-func (s *Server) halt() (running []*Exchange) {
+func (s *Server) halt() []*Exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.retired, s.ended = true, true
-	for x := range s.running {
-		running = append(running, x)
-	}
 	s.checkDone()
-	return running
+	return slices.Clone(s.running)
 }

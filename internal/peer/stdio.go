@@ -25,9 +25,9 @@ func NewServer() (*Server, error) {
 		return nil, fmt.Errorf("take over stdin and stdout: %w", err)
 	}
 	s := &Server{
-		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(stdin), out: newWriter(stdout)},
+		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(proc.NewEager(stdin)), out: newWriter(stdout)},
 		limits: protocol.Limits{}.OrDefault(), slots: 1,
-		open: map[protocol.ID]*Exchange{}, running: map[*Exchange]struct{}{}, done: make(chan struct{}, 1),
+		done: make(chan struct{}, 1),
 	}
 	s.out.putLine(nil) // ends whatever was printed before
 	return s, nil
@@ -76,7 +76,7 @@ func (s *Server) handshake(m *protocol.Message) {
 	if slices.Contains(w.Capabilities, protocol.CapPipes) {
 		_ = proc.ReleaseStdio(s.stdin, s.stdout) // at worst, prints go on reaching stderr
 		limit := s.lines.Limit
-		s.lines, s.out = protocol.NewReader(os.NewFile(protocol.FDIn, "wire")), newWriter(os.NewFile(protocol.FDOut, "wire"))
+		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"))), newWriter(proc.NewSink(protocol.FDOut))
 		s.lines.Limit = limit
 	}
 }

@@ -61,24 +61,15 @@ func (w *Writer) Flush() {
 	if w.busy {
 		return
 	}
-	for len(w.pending) > 0 {
-		data, n := w.take(), 0
-		if w.try != nil {
-			w.mu.Unlock()
-			n = w.try(data)
-			w.mu.Lock()
-		}
-		if n < len(data) {
-			go func() {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.drain(data, n)
-			}()
-			return
-		}
-		w.recycle(data)
+	if data, n := w.writeNow(); n < len(data) {
+		go w.finish(data, n)
 	}
-	w.rest()
+}
+
+func (w *Writer) finish(data []byte, offset int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.drain(data, offset)
 }
 
 // sync returns once all that was put has been written, or the other side has gone.
@@ -88,8 +79,8 @@ func (w *Writer) sync() {
 	for w.busy {
 		w.idle.Wait()
 	}
-	if len(w.pending) > 0 {
-		w.drain(w.take(), 0)
+	if data, n := w.writeNow(); n < len(data) {
+		w.drain(data, n)
 	}
 }
 
@@ -100,7 +91,26 @@ func (w *Writer) Close() {
 	w.closing = true
 }
 
-// drain writes data from offset, and then whatever is pending. Like the methods below, it is called with mu held.
+// writeNow writes what it can without blocking. If data is left from offset on, the caller must drain it. Like the
+// methods below, it is called with mu held.
+func (w *Writer) writeNow() (data []byte, offset int) {
+	for len(w.pending) > 0 {
+		if data = w.take(); w.try == nil {
+			return data, 0
+		}
+		w.mu.Unlock()
+		offset = w.try(data)
+		w.mu.Lock()
+		if offset < len(data) {
+			return data, offset
+		}
+		w.recycle(data)
+	}
+	w.rest()
+	return nil, 0
+}
+
+// drain writes data from offset, and then whatever is pending.
 func (w *Writer) drain(data []byte, offset int) {
 	for ; len(data) > 0; data, offset = w.take(), 0 {
 		w.mu.Unlock()

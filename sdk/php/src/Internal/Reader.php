@@ -9,6 +9,8 @@ final class Reader
 {
     private const CHUNK = 65536;
     private const MAX_CANCEL = 4096;
+    private const SPIN_NANOS = 25_000;
+    private const MAX_PENALTY = 255;
 
     public bool $ended = false;
     /** @var array<array-key, true> keys of the jobs named by an rpc.cancel that is read but not yet reached */
@@ -17,6 +19,8 @@ final class Reader
     private array $lines = [];
     private string $partial = '';
     private bool $skipping = false;
+    private int $skipSpins = 0;
+    private int $penalty = 0;
     private readonly \Closure $ignore;
 
     /**
@@ -54,7 +58,8 @@ final class Reader
         // PHP restarts a read that a signal interrupts, so the waiting is done in select.
         \set_error_handler($this->ignore);
         $micros = $seconds === null ? null : (int) ($seconds * 1e6);
-        $ready = \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
+        $ready = ($micros !== 0 && $this->spin())
+            || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
         $chunk = $ready ? (string) \fread($this->stream, self::CHUNK) : '';
         \restore_error_handler();
         if ($chunk === '') {
@@ -93,6 +98,29 @@ final class Reader
             }
         }
         return true;
+    }
+
+    /**
+     * Polls for a moment, since falling asleep and being woken takes longer than a lone caller's next job takes to
+     * come. Each miss doubles the number of waits that go without.
+     */
+    private function spin(): bool
+    {
+        if ($this->skipSpins > 0) {
+            $this->skipSpins--;
+            return false;
+        }
+        $until = \hrtime(true) + self::SPIN_NANOS;
+        $none = null;
+        do {
+            $read = [$this->stream];
+            if (\stream_select($read, $none, $none, 0)) {
+                $this->penalty >>= 1;
+                return true;
+            }
+        } while (\hrtime(true) < $until);
+        $this->skipSpins = $this->penalty = \min(2 * $this->penalty + 1, self::MAX_PENALTY);
+        return false;
     }
 
     /** @param array<int, string> $lines */

@@ -1,0 +1,49 @@
+//go:build unix
+
+package proc
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	spinFor    = 25 * time.Microsecond
+	maxPenalty = 255
+)
+
+// Eager reads a worker's input. It polls for a moment first, since falling asleep and being woken takes longer than a
+// lone caller's next job takes to come. Each miss doubles the number of reads that go without.
+type Eager struct {
+	file          *os.File
+	poll          [1]unix.PollFd
+	skip, penalty int
+}
+
+// NewEager returns an Eager on file.
+func NewEager(file *os.File) *Eager {
+	return &Eager{file: file, poll: [1]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}}
+}
+
+func (e *Eager) Read(p []byte) (int, error) {
+	if e.skip > 0 {
+		e.skip--
+	} else if e.spin() {
+		e.penalty /= 2
+	} else {
+		e.penalty = min(2*e.penalty+1, maxPenalty)
+		e.skip = e.penalty
+	}
+	return e.file.Read(p)
+}
+
+func (e *Eager) spin() bool {
+	for began := time.Now(); time.Since(began) < spinFor; {
+		if n, _ := unix.Poll(e.poll[:], 0); n > 0 {
+			return true
+		}
+	}
+	return false
+}
