@@ -12,6 +12,7 @@ type content uint8
 const (
 	holdsAny content = 1 << iota
 	holdsNumber
+	flat // none of those, nor anything else that is special; see isFlat
 )
 
 var contents sync.Map // reflect.Type to content
@@ -25,6 +26,9 @@ func holds(v any) content {
 		return c.(content)
 	}
 	c := inspect(t, map[reflect.Type]bool{})
+	if isFlat(t, nil) {
+		c = flat
+	}
 	contents.Store(t, c)
 	return c
 }

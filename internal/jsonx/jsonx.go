@@ -1,9 +1,10 @@
-// Package jsonx is the project's one door to its JSON library. It keeps the habits of encoding/json, refuses what
+// Package jsonx is the project's one door to its JSON libraries. It keeps the habits of encoding/json, refuses what
 // that package would corrupt, and accepts the forms that PHP gives to empty maps and whole floats.
 package jsonx
 
 import (
 	"bytes"
+	"encoding"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -32,17 +33,29 @@ var (
 	rejectUnknown = json.RejectUnknownMembers(true)
 )
 
+// codecs are the interfaces through which a type takes over its own JSON.
+var codecs = []reflect.Type{
+	reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.MarshalerTo](), reflect.TypeFor[encoding.TextMarshaler](),
+	reflect.TypeFor[json.Unmarshaler](), reflect.TypeFor[json.UnmarshalerFrom](), reflect.TypeFor[encoding.TextUnmarshaler](),
+	reflect.TypeFor[encoding.TextAppender](),
+}
+
 // Marshal encodes v on one line.
 func Marshal(v any) ([]byte, error) {
-	opts := habits
-	if holds(v)&(holdsAny|holdsNumber) != 0 {
+	opts, h := habits, holds(v)
+	if h == flat {
+		if data, ok := marshalFlat(v); ok {
+			return data, nil
+		}
+	}
+	if h&(holdsAny|holdsNumber) != 0 {
 		opts = encodeNumbers
 	}
 	data, err := json.Marshal(v, opts)
 	return data, explain(err)
 }
 
-// Unmarshal decodes data into the value that v points to.
+// Unmarshal decodes data, which must be valid, into the value that v points to.
 func Unmarshal(data []byte, v any) error { return explain(unmarshal(data, v)) }
 
 // UnmarshalKnown is Unmarshal, but fails if data's own members, as opposed to nested ones, include one that the
@@ -64,6 +77,9 @@ func UnmarshalKnown(data []byte, v any) error {
 
 func unmarshal(data []byte, v any, extra ...json.Options) error {
 	h := holds(v)
+	if h == flat && unmarshalFlat(data, v, len(extra) > 0) {
+		return nil
+	}
 	if h&holdsNumber == 0 && (h&holdsAny == 0 || !hasLongNumber(data)) {
 		err := unmarshalWith(data, v, habits, extra)
 		if err == nil || errors.Is(err, json.ErrUnknownName) {
