@@ -13,6 +13,8 @@ const (
 	horizon = 2 * time.Millisecond
 	// quick is the pace below which a lone caller polls for its reply rather than sleep.
 	quick = 75 * time.Microsecond
+	// plenty is how many jobs a worker must have ahead of it for its replies to be left to gather.
+	plenty = 8
 	// patience is how long a job waits behind others on a worker before it is taken back.
 	patience = 8 * time.Millisecond
 )
@@ -38,7 +40,8 @@ func (s *scheduler) dispatch() {
 		}
 		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots {
 			limit := min(m.slots+int(horizon/max(m.pace, time.Microsecond)), (s.active+s.size-1)/s.size)
-			for s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
+			worthAWrite := 4*len(m.sent) <= 3*limit
+			for worthAWrite && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
 				stage(m)
 			}
 		}
@@ -108,8 +111,8 @@ func (s *scheduler) begin(m *member, t *task) {
 	}
 }
 
-// replied takes a batch of replies from m.
-func (s *scheduler) replied(m *member, replies []peer.Reply) {
+// replied takes a batch of replies from m, and reports whether m has plenty of work ahead of it.
+func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	s.lock()
 	defer s.unlock()
 	sample := min(s.now.Sub(m.lastReply)/time.Duration(len(replies)), 2*horizon)
@@ -121,6 +124,7 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) {
 	for i := range replies {
 		s.reply(m, &replies[i])
 	}
+	return len(m.sent)-m.slots >= plenty
 }
 
 func (s *scheduler) reply(m *member, r *peer.Reply) {

@@ -17,7 +17,7 @@ type launcher func(ctx context.Context) (executor, error)
 type executor interface {
 	traits() *traits
 	// run delivers replies until the worker has died, and returns the outcome of any job that it was running.
-	run(deliver func([]peer.Reply)) *wproto.Error
+	run(deliver func([]peer.Reply) bool) *wproto.Error
 	// flush starts writing what send, cancel and closeInput have prepared. It is called without the lock.
 	flush()
 	// poll delivers replies in run's place, until done or for limit at most. It is called without the lock.

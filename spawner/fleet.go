@@ -105,7 +105,7 @@ func (s *scheduler) start(launch launcher, awaited chan<- error) {
 func (s *scheduler) live(m *member, launch launcher) {
 	exec, err := launch(s.launches)
 	if s.admit(m, exec, err); err == nil {
-		s.died(m, exec.run(func(replies []peer.Reply) { s.replied(m, replies) }))
+		s.died(m, exec.run(func(replies []peer.Reply) bool { return s.replied(m, replies) }))
 	}
 }
 

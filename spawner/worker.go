@@ -102,7 +102,7 @@ func (w *worker) greet(ctx context.Context, prog *program, timeout time.Duration
 
 func (w *worker) traits() *traits { return &w.about }
 
-func (w *worker) run(deliver func([]peer.Reply)) *wproto.Error {
+func (w *worker) run(deliver func([]peer.Reply) bool) *wproto.Error {
 	violation := w.link.Read(deliver)
 	e := w.bury(w.grace)
 	if violation != nil {

@@ -23,13 +23,14 @@ type Link struct {
 	limits  protocol.Limits
 	private bool // every line on the wire is a message
 
-	reading  sync.Mutex // the reader's role; guards the rest
-	source   *proc.Source
-	deliver  func([]Reply) // set while Read runs
-	batch    []Reply
-	overlong *overlong
-	ended    bool
-	fault    error
+	reading   sync.Mutex // the reader's role; guards the rest
+	source    *proc.Source
+	deliver   func([]Reply) bool // set while Read runs
+	unhurried bool               // what it last returned
+	batch     []Reply
+	overlong  *overlong
+	ended     bool
+	fault     error
 }
 
 // overlong is a line over the limit, whose end has yet to come.

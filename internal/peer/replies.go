@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"time"
 
 	"github.com/wproto/wproto/internal/proc"
@@ -13,12 +14,19 @@ import (
 
 // Read delivers replies until the worker's output ends, in batches that are valid during the call. If it had to kill
 // the worker, it returns the reason.
-func (l *Link) Read(deliver func([]Reply)) (fault error) {
+//
+// deliver reports whether the worker has plenty to do. Read then steps aside for the callers that it has woken and for
+// the worker, so that the next batch is a large one.
+func (l *Link) Read(deliver func([]Reply) bool) (fault error) {
 	l.source.Each(func() bool {
 		l.reading.Lock()
 		defer l.reading.Unlock()
 		l.deliver = deliver
-		for l.pump() { // empties the pipe
+		for l.pump() {
+			if l.unhurried {
+				runtime.Gosched()
+				proc.Yield()
+			}
 		}
 		fault = l.fault
 		return !l.ended
@@ -62,8 +70,8 @@ func (l *Link) pump() (more bool) {
 		}
 		l.next()
 	}
-	if len(l.batch) > 0 {
-		l.deliver(l.batch)
+	if l.unhurried = false; len(l.batch) > 0 {
+		l.unhurried = l.deliver(l.batch)
 		clear(l.batch)
 		l.batch = l.batch[:0]
 	}
