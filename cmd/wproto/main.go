@@ -1,0 +1,67 @@
+// Command wproto runs jobs in worker processes from the shell. docs/cli.md is its manual.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/proc"
+)
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 128 + int(syscall.SIGINT)
+	exitClosedPipe  = 128 + int(syscall.SIGPIPE)
+)
+
+// errReported stands for a failure about which there is nothing more to print.
+var errReported = errors.New("already reported")
+
+func main() {
+	con := newConsole(os.Stderr)
+	if err := proc.HideInherited(); err != nil {
+		con.say("workers may inherit open files: %v", err)
+	}
+	// A closed stdout becomes a write error, so that workers are stopped in order. Ignore would pass on to them.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	root := &cobra.Command{
+		Use:           "wproto",
+		Short:         "Run jobs in worker processes of any language",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(callCommand(con), mapCommand(con), serveCommand(con))
+
+	cmd, err := root.ExecuteC()
+	if exit, ok := errors.AsType[*peer.ExitError](err); ok {
+		if !errors.Is(err, errReported) {
+			con.say("%v", err)
+		}
+		os.Exit(exit.Status)
+	} else if err != nil {
+		con.say("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
+		os.Exit(exitUsage)
+	}
+}
+
+// exitWith ends a command with a status and no message. An error that carries no status is a usage error.
+func exitWith(status int) error { return &peer.ExitError{Status: status, Err: errReported} }
+
+// failure ends a command that was used correctly and could not do its work.
+func failure(err error) error { return &peer.ExitError{Status: exitFailure, Err: err} }
+
+// writeFailure ends a command that could not write to stdout: quietly, if the reader has left.
+func writeFailure(err error) error {
+	if errors.Is(err, syscall.EPIPE) {
+		return exitWith(exitClosedPipe)
+	}
+	return failure(fmt.Errorf("cannot write results: %w", err))
+}

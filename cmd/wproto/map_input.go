@@ -1,0 +1,112 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+const bufferSize = 64 << 10
+
+// input turns the lines of a file into the params of a Map.
+type input struct {
+	lines chan inputLine // one for each params value, in the same order
+	err   error          // why the input ended early; valid once params has returned
+
+	parse   paramsParser
+	limit   int
+	pipe    *io.PipeReader
+	reader  *bufio.Reader
+	stopped atomic.Bool
+}
+
+// inputLine is where a job came from.
+type inputLine struct {
+	number  int64
+	end     int64         // offset of the next line
+	refusal *wproto.Error // the outcome of a line that is not a job
+}
+
+// refused holds a bad line's place in a Map. It has no JSON form, so no job runs for it.
+type refused struct{}
+
+func (refused) MarshalJSON() ([]byte, error) { return nil, errors.ErrUnsupported }
+
+func newInput(src io.Reader, parse paramsParser, limit, window int) *input {
+	// A read of stdin cannot be interrupted, and a read of this pipe can.
+	pipe, feed := io.Pipe()
+	go func() {
+		_, err := io.Copy(feed, src)
+		feed.CloseWithError(err)
+	}()
+	decoded := transform.NewReader(bufio.NewReaderSize(pipe, bufferSize), unicode.BOMOverride(transform.Nop))
+	return &input{
+		lines: make(chan inputLine, 2*window),
+		parse: parse, limit: limit, pipe: pipe, reader: bufio.NewReaderSize(decoded, bufferSize),
+	}
+}
+
+// stop makes params return, even while it waits for input.
+func (in *input) stop() {
+	in.stopped.Store(true)
+	in.pipe.Close()
+}
+
+// params yields a value for each line that is not blank.
+func (in *input) params(yield func(any) bool) {
+	var line inputLine
+	for more := true; more; {
+		data, size, err := in.readLine()
+		if in.stopped.Load() {
+			return
+		}
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+			in.err = err
+			return
+		}
+		line.number++
+		line.end += size
+		var params any
+		switch {
+		case len(data) > in.limit:
+			line.refusal = peer.Errorf(protocol.CodeTooLarge, "the line is over the line limit of %d bytes", in.limit)
+		case len(bytes.TrimLeft(data, " \t\r")) == 0:
+			continue
+		default:
+			params, line.refusal = in.parse(data)
+		}
+		if line.refusal != nil {
+			params = refused{}
+		}
+		if in.lines <- line; !yield(params) {
+			return
+		}
+	}
+}
+
+// readLine returns the next line without its ending, and the bytes that it took up. Of a line that is over the limit
+// it keeps only enough to show that.
+func (in *input) readLine() (data []byte, size int64, err error) {
+	data, err = in.reader.ReadSlice('\n')
+	size = int64(len(data))
+	if errors.Is(err, bufio.ErrBufferFull) {
+		pieces := [][]byte{bytes.Clone(data)}
+		for errors.Is(err, bufio.ErrBufferFull) {
+			if data, err = in.reader.ReadSlice('\n'); size-int64(len("\r")) <= int64(in.limit) {
+				pieces = append(pieces, bytes.Clone(data))
+			}
+			size += int64(len(data))
+		}
+		data = bytes.Join(pieces, nil)
+	}
+	return bytes.TrimSuffix(bytes.TrimSuffix(data, []byte("\n")), []byte("\r")), size, err
+}

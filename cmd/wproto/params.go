@@ -1,0 +1,34 @@
+package main
+
+import (
+	"unicode/utf8"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+)
+
+// paramsParser turns what the user wrote into one job's params, and keeps no reference to it.
+type paramsParser func([]byte) (wproto.Payload, *wproto.Error)
+
+// jsonParams reads a JSON object or array.
+func jsonParams(data []byte) (params wproto.Payload, _ *wproto.Error) {
+	if err := params.UnmarshalJSON(data); err != nil {
+		return params, peer.Errorf(protocol.CodeParse, "params are not JSON: %v", err)
+	}
+	if first := params.JSON()[0]; first != '{' && first != '[' {
+		return params, peer.Errorf(protocol.CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", params)
+	}
+	return params, nil
+}
+
+// textParams passes plain text as the parameter of that name.
+func textParams(name string) paramsParser {
+	return func(data []byte) (wproto.Payload, *wproto.Error) {
+		if !utf8.Valid(data) {
+			return wproto.Payload{}, peer.Errorf(protocol.CodeParse, "the line is not UTF-8")
+		}
+		return jsonParams(append(jsonx.AppendString(append(jsonx.AppendString([]byte{'{'}, name), ':'), string(data)), '}'))
+	}
+}
