@@ -115,7 +115,7 @@ func (s *scheduler) admit(m *member, exec executor, err error) {
 	defer s.unlock()
 	s.changed, s.full = true, false
 	if m.awaited != nil {
-		m.awaited <- err
+		defer func() { m.awaited <- err }()
 	}
 	if err != nil {
 		s.forget(m)
