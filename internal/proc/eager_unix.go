@@ -28,11 +28,12 @@ func NewEager(file *os.File) *Eager {
 }
 
 func (e *Eager) Read(p []byte) (int, error) {
-	if e.skip > 0 {
+	switch {
+	case e.skip > 0:
 		e.skip--
-	} else if e.spin() {
+	case e.spin():
 		e.penalty /= 2
-	} else {
+	default:
 		e.penalty = min(2*e.penalty+1, maxPenalty)
 		e.skip = e.penalty
 	}
