@@ -114,7 +114,7 @@ final class Reader
         $none = null;
         do {
             $read = [$this->stream];
-            if (\stream_select($read, $none, $none, 0)) {
+            if (\stream_select($read, $none, $none, 0, 0)) {
                 $this->penalty >>= 1;
                 return true;
             }
