@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,8 +53,9 @@ func (m *manual) submitted() []*manualJob {
 	return slices.Clone(m.jobs)
 }
 
-func (j *manualJob) Cancel() { j.fail(protocol.CodeCancelled) }
-func (*manualJob) Assist()   {}
+func (j *manualJob) Cancel()                   { j.fail(protocol.CodeCancelled) }
+func (*manualJob) Signal(syscall.Signal) error { return wproto.ErrNotRunning }
+func (*manualJob) Assist()                     {}
 
 func (j *manualJob) fail(code int) {
 	j.Finish(wproto.Outcome{Error: &wproto.Error{Code: code}}, time.Now())

@@ -1,11 +1,15 @@
 package wproto
 
-import "time"
+import (
+	"syscall"
+	"time"
+)
 
 // Controller carries a caller's wishes for one job to its [Runner]. Calls can come at any time, also after the job
 // has finished.
 type Controller interface {
 	Cancel()
+	Signal(sig syscall.Signal) error
 	// Assist lends the runner the goroutine of a caller that is about to wait. It must return within microseconds.
 	Assist()
 }
@@ -39,6 +43,25 @@ func (d *Driver) move(status Status, pid int, started time.Time) {
 	if j.times.Finished.IsZero() {
 		j.status, j.pid, j.times.Started = status, pid, started
 	}
+}
+
+// SetPaused marks a running job as paused, or a paused one as running.
+func (d *Driver) SetPaused(paused bool) {
+	j := &d.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if paused && j.status == Running {
+		j.status = Paused
+	} else if !paused && j.status == Paused {
+		j.status = Running
+	}
+}
+
+// Linger says, before Finish, that the job may go on running until stopped is closed.
+func (d *Driver) Linger(stopped <-chan struct{}) {
+	d.job.mu.Lock()
+	defer d.job.mu.Unlock()
+	d.job.stopped = stopped
 }
 
 // Finish gives the job its outcome, and runs the function given to [Job.OnDone]. Only the first call counts.

@@ -26,6 +26,12 @@ var (
 	ErrNoWorker       = errors.New("no worker")
 )
 
+// Why [Job.Signal], [Job.Pause] or [Job.Resume] was refused.
+var (
+	ErrNotRunning = errors.New("the job is not running")
+	ErrShared     = errors.New("the job shares its process with others")
+)
+
 // Error is why a job did not complete. Only Code and Message are always set.
 type Error struct {
 	Code    int    `json:"code,omitempty"` // a code from package protocol, or the handler's own

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -12,6 +14,7 @@ type Job struct {
 	id      uint64
 	control Controller
 	done    chan struct{}
+	follows atomic.Pointer[Job] // the try that a retried job stands for
 
 	mu      sync.Mutex // guards the rest
 	status  Status
@@ -19,6 +22,7 @@ type Job struct {
 	times   Times
 	outcome Outcome // fixed once done is closed
 	onDone  func()
+	stopped <-chan struct{} // if it outlives its outcome
 }
 
 // Times says when a job reached each stage. A stage that it has not reached has the zero time.
@@ -31,23 +35,43 @@ func (j *Job) ID() string { return strconv.FormatUint(j.id, 10) }
 
 // Status returns where the job stands now.
 func (j *Job) Status() Status {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.status
+	status, _, _ := j.state()
+	return status
 }
 
 // PID returns the id of the process that runs or ran the job, or 0 if it has not started.
 func (j *Job) PID() int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.pid
+	_, pid, _ := j.state()
+	return pid
 }
 
 // Times returns when the job was submitted, started and finished.
 func (j *Job) Times() Times {
+	_, _, times := j.state()
+	return times
+}
+
+func (j *Job) state() (Status, int, Times) {
+	j.mu.Lock()
+	status, pid, times := j.status, j.pid, j.times
+	j.mu.Unlock()
+	if try := j.follows.Load(); try != nil && times.Finished.IsZero() {
+		if tryStatus, tryPID, tryTimes := try.state(); tryTimes.Finished.IsZero() {
+			status, pid, times.Started = tryStatus, tryPID, tryTimes.Started
+		}
+	}
+	return status, pid, times
+}
+
+// Stopped returns a channel that is closed once the job is certainly no longer running. It must be called after the job
+// has its outcome, which for a timeout comes first.
+func (j *Job) Stopped() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.times
+	if j.stopped != nil {
+		return j.stopped
+	}
+	return j.done
 }
 
 // Done returns a channel that is closed once the job has its outcome.
@@ -87,3 +111,13 @@ func (j *Job) Wait(ctx context.Context) (Outcome, error) {
 // Cancel stops the job and returns at once. A pending job is dropped. A running one is asked to stop, and its process
 // gets SIGTERM and then SIGKILL if it does not. A job that finishes first keeps its own outcome.
 func (j *Job) Cancel() { j.control.Cancel() }
+
+// Signal sends sig to the process group of a running job. It fails with [ErrNotRunning] or [ErrShared]. After any
+// signal but SIGSTOP and SIGCONT, the worker is replaced once the job has ended.
+func (j *Job) Signal(sig syscall.Signal) error { return j.control.Signal(sig) }
+
+// Pause stops the job's process until Resume. Its time limit runs on. It fails as Signal does.
+func (j *Job) Pause() error { return j.Signal(syscall.SIGSTOP) }
+
+// Resume continues a paused job.
+func (j *Job) Resume() error { return j.Signal(syscall.SIGCONT) }

@@ -15,6 +15,7 @@ type Status string
 const (
 	Pending Status = "pending"
 	Running Status = "running"
+	Paused  Status = "paused"
 )
 
 // The statuses of an outcome.

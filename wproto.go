@@ -32,6 +32,9 @@ type Request struct {
 	Traceparent string        // W3C trace context for the handler
 	Attempt     int           // which try this is; 0 means the first
 	Timeout     time.Duration // limit on run time; 0 means the runner's default
+
+	QueueTimeout time.Duration // limit on the time before it starts; 0 means the runner's default
+	NoWait       bool          // a full queue rejects the job rather than block
 }
 
 // NewRequest encodes params, which may be nil, a struct or map (arguments by name), or a slice (by position).
@@ -66,6 +69,16 @@ func (s settings) request(params any) (req Request, err error) {
 	}
 	return req, nil
 }
+
+// WithTimeout limits the job's run time, which begins when the job does. The caller hears on time, while the job is
+// stopped as by [Job.Cancel].
+func WithTimeout(d time.Duration) Option { return func(s *settings) { s.Timeout = d } }
+
+// WithQueueTimeout limits how long the job may wait to start.
+func WithQueueTimeout(d time.Duration) Option { return func(s *settings) { s.QueueTimeout = d } }
+
+// NoWait makes a full queue reject the job with [ErrQueueFull] rather than block.
+func NoWait() Option { return func(s *settings) { s.NoWait = true } }
 
 // WithLabels gives the job a name and a tag, which its handler can read.
 func WithLabels(name, tag string) Option { return func(s *settings) { s.Name, s.Tag = name, tag } }

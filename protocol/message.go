@@ -71,6 +71,8 @@ type Meta struct {
 	Tag         string `json:"tag,omitempty"`
 	Traceparent string `json:"traceparent,omitempty"`
 
+	QueueTimeout int64 `json:"queue_timeout,omitempty"` // milliseconds, for a worker that has a queue
+
 	Retire bool `json:"retire,omitempty"`
 }
 

@@ -28,19 +28,44 @@ type Config struct {
 	// Limits bound each request and each result.
 	Limits protocol.Limits
 
+	// Timeout and QueueTimeout limit the run time and the wait of each job that sets no limit of its own.
+	Timeout, QueueTimeout time.Duration
 	// StartTimeout is how long a worker has to answer the handshake; 30 s by default.
 	StartTimeout time.Duration
 	// Grace is the time between the steps that stop a job or a worker: asking, SIGTERM, SIGKILL; 2 s by default.
 	Grace time.Duration
 
+	// Recycle says when a worker is replaced between jobs.
+	Recycle Recycle
+	// MemoryLimit kills a worker, even in mid-job, once one of its processes holds more resident bytes than this. A
+	// busy worker is looked at every 20 ms. Linux only.
+	MemoryLimit int64
+	// IdleTimeout stops a worker that has been idle this long, down to MinWorkers. Jobs start them again.
+	IdleTimeout time.Duration
+	MinWorkers  int
+
+	// OnEvent is told of jobs and workers, in order, on the Logger's goroutine and under the same bound.
+	OnEvent func(Event)
 	// Logger gets what workers print at level Info, and the wire at level Trace; by default, hclog.Default().
 	// It is called on a goroutine of its own. If it falls 8 MiB behind, records are dropped and counted.
 	Logger hclog.Logger
 }
 
+// Recycle holds limits on a worker's life. Zero means no limit. Each worker gets somewhat lower limits of its own, so
+// that they are not all replaced at once.
+type Recycle struct {
+	// Jobs is the most that a worker runs. With 1, each job gets a fresh process, started ahead of need.
+	Jobs int
+	// Age is when a worker's replacement starts. The old one serves until that is ready.
+	Age time.Duration
+	// Memory is the resident bytes above which a worker gets no more jobs. Linux only.
+	Memory int64
+}
+
 func (c Config) withDefaults() Config {
 	c.Workers = cmp.Or(max(c.Workers, 0), runtime.GOMAXPROCS(0))
 	c.Queue = cmp.Or(max(c.Queue, 0), 10_000)
+	c.MinWorkers = max(c.MinWorkers, 0)
 	c.Limits = c.Limits.OrDefault()
 	c.StartTimeout = cmp.Or(max(c.StartTimeout, 0), 30*time.Second)
 	c.Grace = cmp.Or(max(c.Grace, 0), 2*time.Second)

@@ -1,7 +1,10 @@
 package spawner
 
 import (
+	"fmt"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
@@ -41,7 +44,7 @@ func (s *scheduler) dispatch() {
 		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots {
 			limit := min(m.slots+int(horizon/max(m.pace, time.Microsecond)), (s.active+s.size-1)/s.size)
 			worthAWrite := 4*len(m.sent) <= 3*limit
-			for worthAWrite && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
+			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
 				stage(m)
 			}
 		}
@@ -94,6 +97,9 @@ func (s *scheduler) commit(m *member) bool {
 	if len(m.sent) > m.slots {
 		s.wake(m, m.sent[m.slots].since.Add(patience))
 	}
+	if m.served+len(m.sent) >= m.staleAfter {
+		s.outdate(m)
+	}
 	s.flush(m)
 	if left > 0 { // the ticket pipe is full, of tickets for jobs that the worker refused
 		s.takeBack(m)
@@ -106,9 +112,15 @@ func (s *scheduler) commit(m *member) bool {
 func (s *scheduler) begin(m *member, t *task) {
 	t.running, t.since = true, s.now
 	t.Start(m.pid, s.now)
+	s.emitJob(JobStarted, t, wproto.Outcome{})
+	first := slowAfter
 	if t.req.Timeout > 0 {
-		s.wake(m, s.now.Add(t.req.Timeout))
+		first = min(first, t.req.Timeout)
 	}
+	if s.cfg.MemoryLimit > 0 {
+		first = min(first, memoryWatch)
+	}
+	s.wake(m, s.now.Add(first))
 }
 
 // replied takes a batch of replies from m, and reports whether m has plenty of work ahead of it.
@@ -123,6 +135,9 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	s.replier, s.full, s.flaps = m, false, 0
 	for i := range replies {
 		s.reply(m, &replies[i])
+	}
+	if len(m.sent) == 0 && s.cfg.IdleTimeout > 0 {
+		s.reviewLife(m)
 	}
 	return len(m.sent)-m.slots >= plenty
 }
@@ -139,12 +154,18 @@ func (s *scheduler) reply(m *member, r *peer.Reply) {
 	default:
 		t := m.remove(i)
 		if !t.running {
-			t.Start(m.pid, s.now)
+			s.begin(m, t)
+		}
+		if e := r.Outcome.Error; t.done && e != nil && e.Trace != "" {
+			s.notes.log(hclog.Warn, "timed-out job stopped", "job", t.Job().ID(), "method", t.req.Method, "stack", stack(e))
 		}
 		m.served++
 		s.finish(t, m.judge(t, r.Outcome))
 	}
-	if r.Retire || m.state == retiring {
+	if m.paused != nil && len(m.sent) == 0 { // the job had just finished when it was paused
+		s.resume(m)
+	}
+	if r.Retire || m.state == retiring || m.served >= m.maxJobs {
 		s.retire(m)
 	}
 	if m.state == retiring && m.nextSignal == 0 {
@@ -153,6 +174,13 @@ func (s *scheduler) reply(m *member, r *peer.Reply) {
 	for i := min(len(m.sent), m.slots) - 1; i >= 0 && !m.sent[i].running; i-- {
 		s.begin(m, m.sent[i])
 	}
+}
+
+func stack(e *wproto.Error) string {
+	if e.File == "" {
+		return e.Trace
+	}
+	return fmt.Sprintf("%s:%d\n%s", e.File, e.Line, e.Trace)
 }
 
 // judge returns the outcome of a task that the worker has answered, or died on.
@@ -178,6 +206,9 @@ func (s *scheduler) takeBack(m *member) {
 	for _, t := range s.unsend(m) {
 		m.owed++
 		s.requeue(t, false, nil)
+	}
+	if len(m.sent) == 0 {
+		s.resume(m)
 	}
 }
 
@@ -209,6 +240,8 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 		s.finish(t, wproto.Outcome{Error: closed()})
 	case t.verdict != nil:
 		s.finish(t, wproto.Outcome{Error: notStarted(t.verdict)})
+	case t.req.QueueTimeout > 0 && s.now.Sub(t.submitted) >= t.req.QueueTimeout:
+		s.finish(t, wproto.Outcome{Error: waitedTooLong(t)})
 	case blame && t.strikes > 1:
 		e := *loss
 		e.Code, e.Message = protocol.CodeNoWorker, "two workers were lost when this job was next to start: "+loss.Message

@@ -22,6 +22,8 @@ type executor interface {
 	flush()
 	// poll delivers replies in run's place, until done or for limit at most. It is called without the lock.
 	poll(done func() bool, limit time.Duration)
+	// memory returns the worker's resident bytes. It is called without the lock.
+	memory() int64
 
 	// The rest are called with the scheduler's lock held.
 

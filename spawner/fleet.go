@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -25,11 +26,13 @@ const (
 
 // fleet is the scheduler's state for starting and stopping workers.
 type fleet struct {
-	launch       launcher
+	gen          *generation // that workers are started from
+	generations  int
 	launches     context.Context // ends when no more workers are wanted
 	stopLaunches context.CancelFunc
 
-	size    int
+	size    int // how many workers may run jobs at once
+	awake   int // how many are wanted; fewer than size after some were stopped for being idle
 	members []*member
 	changed bool // maintain has something to look at
 	aborted bool
@@ -44,29 +47,16 @@ type fleet struct {
 
 // open starts the first workers, and waits for all of them or the first failure.
 func (s *scheduler) open(ctx context.Context, launch launcher) error {
-	results := make(chan error, s.size)
-	s.lock()
-	s.launch = launch
-	for range s.size {
-		s.start(launch, results)
-	}
-	s.unlock()
-	for range cap(results) {
-		select {
-		case err := <-results:
-			if err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
+	s.gen.launch = launch
+	return s.startAll(ctx, s.gen, s.size)
 }
 
 // maintain starts the workers that are missing, or stops all of them once a closing pool has no job left. It returns
 // true, once, when the last has gone.
 func (s *scheduler) maintain() (gone bool) {
+	if s.awake < s.size && s.queue.len > 0 {
+		s.wakeWorkers()
+	}
 	if !s.changed || s.gone {
 		return false
 	}
@@ -82,31 +72,72 @@ func (s *scheduler) maintain() (gone bool) {
 		s.gone = len(s.members) == 0
 		return s.gone
 	}
-	missing := s.size
+	missing, surplus := s.awake, -s.awake
 	for _, m := range s.members {
-		if m.state <= serving {
+		if m.stale = m.stale || m.gen.abandoned; m.state <= serving && !m.stale {
 			missing--
+		}
+		if m.state == serving {
+			surplus++
 		}
 	}
 	for ; missing > 0 && s.backoff == nil; missing-- {
-		s.start(s.launch, nil)
+		s.start(s.gen, nil)
+	}
+	for ; surplus > 0; surplus-- {
+		s.retire(s.leastWanted())
 	}
 	return false
 }
 
+// wakeWorkers wants one more worker for each waiting job that none is being started for.
+func (s *scheduler) wakeWorkers() {
+	waiting := s.queue.len
+	for _, m := range s.members {
+		if m.state == starting {
+			waiting--
+		}
+	}
+	if waiting > 0 {
+		s.awake, s.changed = min(s.awake+waiting, s.size), true
+	}
+}
+
+// leastWanted returns the serving worker to retire first: a stale one, then an old generation's, then an idle one.
+func (s *scheduler) leastWanted() (least *member) {
+	worst := -1
+	for _, m := range s.members {
+		rank := 0
+		for _, unwanted := range []bool{m.stale, m.gen != s.gen, len(m.sent) == 0} {
+			if rank *= 2; unwanted {
+				rank++
+			}
+		}
+		if m.state == serving && rank >= worst {
+			least, worst = m, rank
+		}
+	}
+	return least
+}
+
 // start adds a worker. If awaited is set, it gets the result in place of the log.
-func (s *scheduler) start(launch launcher, awaited chan<- error) {
-	m := &member{born: s.now, traits: &traits{}, awaited: awaited}
+func (s *scheduler) start(gen *generation, awaited chan<- error) {
+	m := &member{born: s.now, gen: gen, traits: &traits{}, awaited: awaited}
 	s.members = append(s.members, m)
-	go s.live(m, launch)
+	go s.live(m)
 }
 
 // live is one worker's goroutine.
-func (s *scheduler) live(m *member, launch launcher) {
-	exec, err := launch(s.launches)
-	if s.admit(m, exec, err); err == nil {
-		s.died(m, exec.run(func(replies []peer.Reply) bool { return s.replied(m, replies) }))
+func (s *scheduler) live(m *member) {
+	exec, err := m.gen.launch(s.launches)
+	if s.admit(m, exec, err); err != nil {
+		return
 	}
+	weigh := s.weigher(exec)
+	s.died(m, exec.run(func(replies []peer.Reply) bool {
+		weigh(replies)
+		return s.replied(m, replies)
+	}))
 }
 
 // admit takes the result of a start.
@@ -123,9 +154,22 @@ func (s *scheduler) admit(m *member, exec executor, err error) {
 		return
 	}
 	m.exec, m.traits, m.state, m.born = exec, exec.traits(), serving, s.now
+	s.counters.started++
+	s.notes.log(hclog.Debug, "worker started", "pid", m.pid)
+	s.emit(Event{Kind: WorkerStarted, PID: m.pid})
+	if m.gen.number > s.gen.number && !m.gen.abandoned {
+		s.gen = m.gen
+		if s.backoff != nil && s.backoff.Stop() {
+			s.backoff = nil
+		}
+	}
+	if m.gen != s.gen {
+		s.retire(m)
+		return
+	}
 	s.traits.Store(m.traits)
 	s.failures, s.broken = 0, nil
-	s.notes.log(hclog.Debug, "worker started", "pid", m.pid)
+	s.setLimits(m)
 }
 
 func (s *scheduler) startFailed(m *member, err error) {
@@ -134,6 +178,10 @@ func (s *scheduler) startFailed(m *member, err error) {
 	}
 	if m.awaited == nil {
 		s.notes.log(hclog.Error, "worker did not start", "error", err.Error())
+	}
+	s.counters.startFailures++
+	if s.emit(Event{Kind: WorkerFailedToStart, Err: err}); m.gen != s.gen {
+		return
 	}
 	if !m.born.Before(s.failedAt) { // workers that were started together fail as one round
 		s.failures++
@@ -165,6 +213,9 @@ func (s *scheduler) died(m *member, crash *wproto.Error) {
 	s.lock()
 	defer s.unlock()
 	unexpected := m.state == serving
+	if m.paused = nil; m.killedFor != "" {
+		crash.Message += ": " + m.killedFor
+	}
 	unstarted := s.unsend(m)
 	for i, t := range unstarted {
 		s.requeue(t, unexpected && i == len(unstarted)-1 && len(m.sent) < m.slots, crash)
@@ -173,10 +224,14 @@ func (s *scheduler) died(m *member, crash *wproto.Error) {
 		s.flaps++
 		s.holdStarts()
 	}
-	level := hclog.Debug
-	if unexpected || len(m.sent) > 0 || crash.ExitCode == nil || *crash.ExitCode != 0 {
-		level = hclog.Warn
+	level, exit := hclog.Debug, Event{Kind: WorkerExited, PID: m.pid}
+	if clean := crash.ExitCode != nil && *crash.ExitCode == 0 && len(m.sent) == 0; unexpected || !clean {
+		if level = hclog.Warn; m.nextSignal != syscall.SIGKILL {
+			exit.Err = crash
+			s.counters.crashed++
+		}
 	}
+	defer s.emit(exit)
 	s.notes.log(level, crash.Message, "running_jobs", len(m.sent))
 	for len(m.sent) > 0 {
 		t := m.remove(0)

@@ -19,6 +19,7 @@ type member struct {
 	state state
 	exec  executor // nil while starting
 	*traits
+	gen     *generation
 	born    time.Time
 	awaited chan<- error // gets the result of its start
 
@@ -31,6 +32,14 @@ type member struct {
 	lastReply time.Time     // or when it got a job while idle
 	pace      time.Duration // the recent time between replies
 
+	stale      bool // a replacement is wanted
+	staleAfter int  // jobs
+	staleAt    time.Time
+	maxJobs    int
+	weighedAt  time.Time
+	killedFor  string  // why the host killed it outright
+	paused     *handle // the job that it was stopped for
+
 	nextSignal syscall.Signal // 0 until it is being stopped
 	signalAt   time.Time
 
@@ -39,7 +48,9 @@ type member struct {
 }
 
 // open reports whether m can be sent jobs.
-func (m *member) open() bool { return m.state == serving && m.owed == 0 }
+func (m *member) open() bool {
+	return m.state == serving && m.owed == 0 && m.paused == nil && m.served+len(m.sent) < m.maxJobs
+}
 
 func (m *member) running() []*task { return m.sent[:min(len(m.sent), m.slots)] }
 

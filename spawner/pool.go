@@ -8,6 +8,9 @@ package spawner
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
+	"sync"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
@@ -16,18 +19,22 @@ import (
 // Pool is a [wproto.Runner] that keeps worker processes running. Its methods are safe for concurrent use.
 type Pool struct {
 	s *scheduler
+
+	reloading sync.Mutex
+	deployed  Config // as it was given, with its symbolic links
 }
 
 // NewPool starts the workers and waits until all are ready. If one cannot start, the error says how it ended and what
 // it printed. ctx bounds only this wait. The caller must Close or Shutdown the pool.
 func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	cfg = cfg.withDefaults()
+	cfg.Dir, _ = filepath.Abs(cfg.Dir) // a failure leaves it empty, and newProgram reports it
 	prog, err := newProgram(cfg)
 	if err != nil {
 		return nil, err
 	}
 	s := newScheduler(cfg)
-	pool := &Pool{s}
+	pool := &Pool{s: s, deployed: cfg}
 	if err := s.open(ctx, prog.launcher(s)); err != nil {
 		_ = pool.Close()
 		return nil, err
@@ -42,6 +49,53 @@ func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, err
 
 // Methods returns what the workers listed in their handshake. Plain workers list nothing.
 func (p *Pool) Methods() []protocol.Method { return p.s.traits.Load().methods }
+
+// Resize changes how many workers run jobs at once. It does not wait: workers start, or finish their jobs and stop, in
+// the background.
+func (p *Pool) Resize(workers int) error {
+	if workers < 1 {
+		return fmt.Errorf("a pool needs at least 1 worker, not %d", workers)
+	}
+	s := p.s
+	s.lock()
+	defer s.unlock()
+	if s.closing {
+		return closed()
+	}
+	s.size, s.awake, s.changed, s.full = workers, workers, true, false
+	return nil
+}
+
+// Reload replaces every worker, a few at a time, and loses no job. The new ones use change's Command, Dir, Env and
+// Args, or the present value of any that is not set, and symbolic links in the paths are followed afresh. Jobs that are
+// submitted after it returns run on the new workers.
+//
+// If a new worker does not start, or ctx ends, Reload returns why, and the pool keeps to the program that it had.
+func (p *Pool) Reload(ctx context.Context, change Config) error {
+	p.reloading.Lock()
+	defer p.reloading.Unlock()
+	cfg := p.deployed
+	if change.Command != nil {
+		cfg.Command = change.Command
+	}
+	if change.Dir != "" {
+		cfg.Dir = change.Dir
+	}
+	if change.Env != nil {
+		cfg.Env = change.Env
+	}
+	if change.Args != nil {
+		cfg.Args = change.Args
+	}
+	prog, err := newProgram(cfg)
+	if err == nil {
+		err = p.s.reload(ctx, prog.launcher(p.s))
+	}
+	if err == nil {
+		p.deployed = cfg
+	}
+	return err
+}
 
 // Shutdown refuses new jobs, lets every accepted job finish, and stops the workers. If ctx ends first, it goes on as
 // Close does and returns ctx's error.

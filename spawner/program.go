@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/wproto/wproto/internal/proc"
@@ -28,7 +29,45 @@ func newProgram(cfg Config) (*program, error) {
 		return nil, fmt.Errorf("start-up arguments have no JSON form: %w", err)
 	}
 	spec, err := resolve(cfg.Command, cfg.Dir, cfg.Env)
-	return &program{spec, args}, err
+	if err != nil {
+		return nil, err
+	}
+	return &program{pin(spec), args}, nil
+}
+
+// pin follows the symbolic links in spec's paths now, so that a replacement runs the same code as its siblings after a
+// deploy has moved a link. A link to a program keeps its name, which the program may go by.
+func pin(spec proc.Spec) proc.Spec {
+	given := spec.Dir
+	spec.Dir, spec.Path, spec.Args = followed(given), followed(spec.Path), slices.Clone(spec.Args)
+	for i, arg := range spec.Args {
+		path := arg
+		if !filepath.IsAbs(arg) {
+			path = spec.Dir + "/" + arg
+		}
+		info, err := os.Stat(path)
+		if err != nil || arg == "" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
+			continue
+		}
+		pinned := followed(path)
+		if !info.IsDir() && info.Mode()&0o111 != 0 {
+			pinned = filepath.Join(followed(filepath.Dir(path)), filepath.Base(path))
+		}
+		if pinned != filepath.Clean(path) && (info.Mode().IsRegular() || strings.Contains(arg, "/")) {
+			spec.Args[i] = pinned
+		}
+	}
+	if spec.Dir != given {
+		spec.Env = append(slices.DeleteFunc(spec.Env, func(e string) bool { return strings.HasPrefix(e, "PWD=") }), "PWD="+spec.Dir)
+	}
+	return spec
+}
+
+func followed(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }
 
 // resolve finds the program as a shell would after changing to dir.

@@ -30,6 +30,7 @@ type scheduler struct {
 	active  int        // accepted, and without an outcome
 	closing bool
 	fleet
+	counters counters
 
 	full    bool    // no slot was free at the last look
 	replier *member // whose replies this event brought
@@ -52,7 +53,8 @@ var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 
 func newScheduler(cfg Config) *scheduler {
 	s := &scheduler{cfg: cfg, notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
-	s.size = cfg.Workers
+	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.Workers, &generation{number: 1}, 1
+	s.counters.errors = map[wproto.Status]uint64{}
 	s.traits.Store(&traits{limits: cfg.Limits})
 	s.launches, s.stopLaunches = context.WithCancel(context.Background())
 	return s
@@ -88,6 +90,9 @@ func (s *scheduler) unlock() {
 			if t.unwatch != nil {
 				t.unwatch()
 			}
+			if t.stopped != nil {
+				close(t.stopped)
+			}
 			*t = task{}
 			spareTasks.Put(t)
 		}
@@ -120,6 +125,15 @@ func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
 		return
 	}
 	t.done = true
+	if t.member != nil {
+		t.stopped = make(chan struct{})
+		t.Linger(t.stopped)
+	}
+	if s.counters.count(outcome.Error); t.running {
+		s.counters.wait.add(t.since.Sub(t.submitted))
+		s.counters.run.add(s.now.Sub(t.since))
+	}
+	s.emitJob(JobFinished, t, outcome)
 	s.later().finished = append(s.later().finished, finished{t.handle, outcome})
 	if s.active--; s.active == 0 && s.closing {
 		s.changed = true
@@ -129,7 +143,9 @@ func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
 // spend has t reused after this event.
 func (s *scheduler) spend(t *task) {
 	if t.task != nil {
-		t.task = nil
+		if t.task = nil; t.queueTimer != nil {
+			t.queueTimer.Stop()
+		}
 		s.later().spent = append(s.later().spent, t)
 	}
 }
@@ -140,11 +156,15 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	}
 	now := time.Now()
 	t := spareTasks.Get().(*task)
-	t.req = req
+	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
+	t.req, t.submitted = req, now
 	if t.deadline, _ = ctx.Deadline(); !t.deadline.IsZero() && req.Timeout == 0 {
 		req.Timeout = t.deadline.Sub(now) // counts toward the line limit
 	}
 	if err := peer.Check(&req, s.traits.Load().limits); err != nil {
+		s.lock()
+		defer s.unlock()
+		s.counters.count(err)
 		return nil, err
 	}
 	h := &handle{s: s, task: t}
@@ -155,8 +175,14 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	}
 
 	s.lockAt(now)
-	admitted, err := s.enter(t)
-	if err != nil {
+	if req.QueueTimeout > 0 {
+		t.queueTimer = time.AfterFunc(req.QueueTimeout, func() { s.expire(h) })
+	}
+	admitted, refusal := s.enter(t)
+	var err error
+	if refusal != nil {
+		err = refusal
+		s.counters.count(refusal)
 		s.spend(t)
 	} else if s.active == 1 {
 		if s.dispatch(); t.member != nil && t.member.served > 0 && t.member.pace < quick {
@@ -174,7 +200,7 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 }
 
 // enter accepts t, refuses it, or returns a channel that tells which it has done.
-func (s *scheduler) enter(t *task) (<-chan error, error) {
+func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
 	switch {
 	case t.verdict != nil:
 		return nil, t.verdict
@@ -182,6 +208,8 @@ func (s *scheduler) enter(t *task) (<-chan error, error) {
 		return nil, closed()
 	case s.broken != nil:
 		return nil, s.broken
+	case s.queue.len >= s.cfg.Queue && t.req.NoWait:
+		return nil, peer.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
 	case s.queue.len >= s.cfg.Queue:
 		t.admitted = make(chan error, 1)
 		s.blocked.pushBack(t)
@@ -212,6 +240,7 @@ func (s *scheduler) drop(t *task, why *wproto.Error) {
 	line := t.line
 	if line.remove(t); line == &s.blocked {
 		t.admitted <- why
+		s.counters.count(why)
 		s.spend(t)
 	} else {
 		s.finish(t, wproto.Outcome{Error: why})
@@ -246,6 +275,9 @@ func (s *scheduler) abort() {
 	}
 	s.dropAll(&s.queue, closed())
 }
+
+// limit returns a job's own limit, or else the pool's.
+func limit(own, pools time.Duration) time.Duration { return cmp.Or(max(own, 0), max(pools, 0)) }
 
 func closed() *wproto.Error { return peer.Errorf(protocol.CodeClosed, "the pool is closed") }
 

@@ -6,13 +6,36 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
 
-// abandonGrace is how long a job may run on after its caller's context has ended.
-const abandonGrace = 30 * time.Second
+const (
+	// abandonGrace is how long a job may run on after its caller's context has ended, or a kill waits for the other
+	// jobs on a worker.
+	abandonGrace = 30 * time.Second
+	// slowAfter is when a job gets its one warning.
+	slowAfter = 30 * time.Second
+)
+
+// expire ends a job that has not started within its limit.
+func (s *scheduler) expire(h *handle) {
+	s.lock()
+	defer s.unlock()
+	t := h.task
+	if t != nil && t.member != nil && !t.running {
+		s.takeBack(t.member)
+	} else if t != nil && t.line != nil {
+		s.drop(t, waitedTooLong(t))
+	}
+}
+
+func waitedTooLong(t *task) *wproto.Error {
+	return notStarted(peer.Errorf(protocol.CodeTimeout, "job timed out: it did not start within its limit of %v", t.req.QueueTimeout))
+}
 
 // abandon stops a task whose caller has gone.
 func (s *scheduler) abandon(ctx context.Context, h *handle) {
@@ -47,7 +70,7 @@ func (s *scheduler) interrupt(t *task, verdict *wproto.Error, grace time.Duratio
 	if s.takeBack(m); t.member == nil {
 		return
 	}
-	if first {
+	if s.resume(m); first {
 		m.exec.cancel(t.wireID)
 		s.flush(m)
 	}
@@ -107,11 +130,18 @@ func (s *scheduler) due(m *member, at time.Time) bool {
 
 // review does whatever the passing of time has made due on m.
 func (s *scheduler) review(m *member) {
+	s.reviewLife(m)
 	if len(m.sent) > m.slots && s.due(m, m.sent[m.slots].since.Add(patience)) {
 		s.takeBack(m)
 	}
 	for i := 0; i < len(m.running()); i++ {
-		if t := m.sent[i]; t.req.Timeout > 0 && !t.done && s.due(m, t.since.Add(t.req.Timeout)) {
+		t := m.sent[i]
+		if !t.slow && !t.done && s.due(m, t.since.Add(slowAfter)) {
+			t.slow = true
+			s.notes.log(hclog.Warn, "job is still running", "job", t.Job().ID(), "method", t.req.Method, "pid", m.pid, "after", slowAfter)
+			s.emitJob(JobSlow, t, wproto.Outcome{})
+		}
+		if t.req.Timeout > 0 && !t.done && s.due(m, t.since.Add(t.req.Timeout)) {
 			s.timeOut(m, t)
 		}
 	}

@@ -29,10 +29,12 @@ func (h *handle) Assist() {
 // of its work.
 type task struct {
 	*handle
-	req      wproto.Request
-	size     int         // on the wire
-	deadline time.Time   // of the caller's context
-	unwatch  func() bool // stops watching that context
+	req        wproto.Request
+	size       int       // on the wire
+	deadline   time.Time // of the caller's context
+	submitted  time.Time
+	queueTimer *time.Timer
+	unwatch    func() bool // stops watching that context
 
 	line       *queue // that it waits in, if any
 	prev, next *task
@@ -46,6 +48,8 @@ type task struct {
 
 	verdict *wproto.Error // why the host is stopping it
 	killAt  time.Time     // when signals follow
+	stopped chan struct{} // set if it outlives its outcome
+	slow    bool          // it has been warned of
 	done    bool          // it has its outcome, though it may still be running
 }
 
@@ -53,10 +57,13 @@ var spareTasks = sync.Pool{New: func() any { return new(task) }}
 
 // outgoing returns the request as the worker is to see it, with the time that it really has.
 func (t *task) outgoing() *wproto.Request {
-	if t.deadline.IsZero() {
+	if t.deadline.IsZero() && t.req.QueueTimeout == 0 {
 		return &t.req
 	}
 	req := t.req
+	if req.QueueTimeout = 0; t.deadline.IsZero() {
+		return &req
+	}
 	if left := max(t.deadline.Sub(t.s.now), 1); req.Timeout == 0 || left < req.Timeout {
 		req.Timeout = left
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/internal/text"
 	"github.com/wproto/wproto/protocol"
 )
@@ -131,6 +132,7 @@ func (w *worker) cancel(wireID uint64) {
 
 func (w *worker) poll(done func() bool, limit time.Duration) { w.link.Poll(done, limit) }
 
+func (w *worker) memory() int64             { return proc.Memory(w.process.PID) }
 func (w *worker) flush()                    { w.link.Flush() }
 func (w *worker) closeInput()               { w.link.Close() }
 func (w *worker) signal(sig syscall.Signal) { w.process.Signal(sig) }

@@ -99,6 +99,12 @@ func (x *Exchange) cancel() {
 	}
 }
 
+func (x *Exchange) cancelled() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.ended
+}
+
 func (x *Exchange) end() (onCancel func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 func message(req *wproto.Request) protocol.Message {
 	m := protocol.Message{Method: req.Method, Payload: req.Params}
 	meta := protocol.Meta{
-		Timeout: milliseconds(req.Timeout), Attempt: req.Attempt,
+		Timeout: milliseconds(req.Timeout), QueueTimeout: milliseconds(req.QueueTimeout), Attempt: req.Attempt,
 		Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent,
 	}
 	if meta != (protocol.Meta{}) {
@@ -24,7 +24,7 @@ func message(req *wproto.Request) protocol.Message {
 func requestOf(m *protocol.Message) wproto.Request {
 	req := wproto.Request{Method: m.Method, Params: m.Payload}
 	if meta := m.Meta; meta != nil {
-		req.Timeout, req.Attempt = duration(meta.Timeout), meta.Attempt
+		req.Timeout, req.QueueTimeout, req.Attempt = duration(meta.Timeout), duration(meta.QueueTimeout), meta.Attempt
 		req.Name, req.Tag, req.Traceparent = meta.Name, meta.Tag, meta.Traceparent
 	}
 	return req

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
@@ -133,6 +134,9 @@ func (s *Server) startNext() {
 	x.slot, s.running = len(s.running), append(s.running, x)
 	if x.refusal == nil && (s.retired || !s.takeTicket(x.id.Int())) {
 		x.refusal = protocol.Errorf(protocol.CodeNotStarted, "not started")
+	}
+	if x.refusal == nil && x.cancelled() {
+		x.refusal = wproto.Outcome{Error: &wproto.Error{Code: protocol.CodeCancelled, Message: "cancelled", NotStarted: true}}.Reply().Error
 	}
 	if s.starting = !s.Blocking; s.Blocking && (s.canStart() || s.canRead() && len(s.running) < s.slots) {
 		go s.work()

@@ -43,3 +43,6 @@ func pipe() (fds [2]int, err error) {
 }
 
 func pipeCapacity(int) int { return 64 << 10 }
+
+// Memory is not measured here.
+func Memory(int) int64 { return 0 }

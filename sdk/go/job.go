@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"syscall"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -39,8 +40,9 @@ type localJob struct {
 	cancel context.CancelFunc
 }
 
-func (j *localJob) Cancel() { j.cancel() }
-func (*localJob) Assist()   {}
+func (j *localJob) Cancel()                   { j.cancel() }
+func (*localJob) Signal(syscall.Signal) error { return wproto.ErrShared }
+func (*localJob) Assist()                     {}
 
 // Submit runs a job in this process, on a goroutine of its own, with the same binding, hooks and errors as under a
 // host. The first call runs OnStart with no arguments. It is meant for tests.

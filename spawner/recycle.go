@@ -1,0 +1,95 @@
+package spawner
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wproto/wproto/internal/peer"
+)
+
+const (
+	// A busy worker's memory is read this often for the hard limit, and at most this often for recycling.
+	memoryWatch = 20 * time.Millisecond
+	memoryCheck = time.Millisecond
+)
+
+// jittered takes up to a fifth off a limit, so that workers that started together do not reach it together.
+func jittered[T int | time.Duration](limit T) T { return limit - rand.N(limit/5+1) }
+
+// setLimits gives a new worker its own limits.
+func (s *scheduler) setLimits(m *member) {
+	m.maxJobs, m.staleAfter, m.lastReply = math.MaxInt, math.MaxInt, s.now
+	if jobs := s.cfg.Recycle.Jobs; jobs > 0 {
+		m.maxJobs, m.staleAfter = jobs, jittered(jobs)
+	}
+	if age := s.cfg.Recycle.Age; age > 0 {
+		m.staleAt = s.now.Add(jittered(age))
+	}
+	s.reviewLife(m)
+}
+
+// outdate has a replacement started for m, which serves until that is ready.
+func (s *scheduler) outdate(m *member) {
+	if !m.stale {
+		m.stale, s.changed = true, true
+	}
+}
+
+// reviewLife does what is due for m's age, idleness and memory.
+func (s *scheduler) reviewLife(m *member) {
+	if !m.stale && s.due(m, m.staleAt) {
+		s.outdate(m)
+	}
+	idle := s.cfg.IdleTimeout > 0 && m.state == serving && len(m.sent) == 0 && s.awake > s.cfg.MinWorkers
+	if idle && s.due(m, m.lastReply.Add(s.cfg.IdleTimeout)) {
+		s.awake--
+		s.retire(m)
+	}
+	if s.cfg.MemoryLimit > 0 && len(m.sent) > 0 && s.due(m, m.weighedAt.Add(memoryWatch)) {
+		m.weighedAt = s.now
+		s.wake(m, s.now.Add(memoryWatch))
+		go s.enforceMemoryLimit(m, m.exec)
+	}
+}
+
+func (s *scheduler) enforceMemoryLimit(m *member, exec executor) {
+	used := exec.memory()
+	if used <= s.cfg.MemoryLimit {
+		return
+	}
+	s.lock()
+	defer s.unlock()
+	if m.exec != nil {
+		m.killedFor = fmt.Sprintf("it used %d bytes, over the memory limit of %d", used, s.cfg.MemoryLimit)
+		s.retire(m)
+		exec.signal(syscall.SIGKILL)
+	}
+}
+
+// weigher returns a function that retires a worker with the last of its replies, if it has grown too large.
+func (s *scheduler) weigher(exec executor) func([]peer.Reply) {
+	limit := s.cfg.Recycle.Memory
+	if hard := s.cfg.MemoryLimit; hard > 0 && (limit <= 0 || hard < limit) {
+		limit = hard
+	}
+	if limit <= 0 {
+		return func([]peer.Reply) {}
+	}
+	limit -= rand.Int64N(limit/20 + 1)
+	var last time.Time
+	return func(replies []peer.Reply) {
+		if time.Since(last) < memoryCheck {
+			return
+		}
+		last = time.Now()
+		if used := exec.memory(); used > limit {
+			replies[len(replies)-1].Retire = true
+			s.notes.log(hclog.Debug, "worker recycled for its memory", "pid", exec.traits().pid, "bytes", used)
+		}
+	}
+}
