@@ -6,7 +6,7 @@ MAGO_VERSION := 1.29.0
 GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
 
-.PHONY: build test lint demo bench
+.PHONY: build test chaos lint demo bench
 
 build:
 	go build -o bin/wproto ./cmd/wproto
@@ -17,6 +17,11 @@ test:
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
+
+# make chaos [SEED=n] [JOBS=n]
+chaos:
+	@scripts/need php-cli
+	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
 
 lint:
 	@scripts/need gcc libc6-dev php-cli php-codesniffer golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
