@@ -17,7 +17,7 @@ import (
 )
 
 // rows is every workload, in the order of the table. Each family has a file.
-var rows = slices.Concat(smallJobRows)
+var rows = slices.Concat(smallJobRows, mapRows)
 
 func main() {
 	log.SetFlags(0)
@@ -50,7 +50,8 @@ func run(ctx context.Context) error {
 		return fmt.Errorf("-rows: %w", err)
 	}
 	chosen := choose(rows, names, *only, *quick)
-	if len(chosen) == 0 {
+	chosenChecks := chooseChecks(names, *only)
+	if len(chosen)+len(chosenChecks) == 0 {
 		return fmt.Errorf("nothing matches -rows %q and -contender %q", *pattern, *only)
 	}
 
@@ -74,5 +75,5 @@ func run(ctx context.Context) error {
 		}
 		fmt.Print(tableLines(r, rates))
 	}
-	return nil
+	return printChecks(ctx, chosenChecks, p.rounds)
 }
