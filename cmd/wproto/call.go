@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -19,7 +20,7 @@ func callCommand(con *console) *cobra.Command {
 		Short:   "Run one job and print its result as JSON",
 		Example: `  wproto call add '{"a":2,"b":3}' -- php worker.php`,
 	}
-	flags := addPoolFlags(cmd)
+	flags := addPoolFlags(cmd).calling(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command, err := splitArgs(cmd, args, 1, "METHOD", "JSON")
 		if err != nil {
@@ -36,19 +37,19 @@ func callCommand(con *console) *cobra.Command {
 				return bad
 			}
 		}
-		return runCall(con, cfg, own[0], params)
+		return runCall(con, cfg, &flags.jobFlags, own[0], params)
 	}
 	return cmd
 }
 
-func runCall(con *console, cfg spawner.Config, method string, params wproto.Payload) error {
+func runCall(con *console, cfg spawner.Config, jobs *jobFlags, method string, params wproto.Payload) error {
 	sig := watchSignals()
-	pool, err := startPool(cfg, sig)
+	pool, err := jobs.start(cfg, sig)
 	if err != nil {
-		return err
+		return startFailure(err, sig)
 	}
-	defer pool.Close()
-	context.AfterFunc(sig.term, func() { _ = pool.Close() })
+	defer pool.close()
+	context.AfterFunc(sig.term, pool.close)
 	context.AfterFunc(sig.first, func() {
 		if sig.term.Err() == nil {
 			con.say("waiting for the job; press Ctrl-C again to stop it")
@@ -57,7 +58,10 @@ func runCall(con *console, cfg spawner.Config, method string, params wproto.Payl
 
 	result, err := wproto.Call[wproto.Payload](context.Background(), pool, method, params)
 	if err != nil {
-		_ = pool.Close() // the worker's last log lines come before the report
+		// The worker's last log lines come before the report, unless its handler is still running.
+		if !errors.Is(err, wproto.ErrTimeout) {
+			pool.close()
+		}
 		con.say("%s", report(peer.AsError(err, protocol.CodeInternal)))
 	} else if _, err := fmt.Fprintf(con.stdout(), "%s\n", result.JSON()); err != nil {
 		return writeFailure(err)

@@ -53,7 +53,7 @@ func TestScripts(t *testing.T) {
 }
 
 func command(t *testing.T, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // outlives later cleanups
 	t.Cleanup(cancel)
 	return exec.CommandContext(ctx, "wproto", append(args, "--", "php", worker)...)
 }
@@ -69,6 +69,7 @@ type running struct {
 
 func start(t *testing.T, args ...string) *running {
 	cmd := command(t, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, _ := cmd.StdinPipe()
 	stdout, _ := cmd.StdoutPipe()
 	stderr, _ := cmd.StderrPipe()
@@ -92,7 +93,10 @@ func (r *running) await(lines *bufio.Scanner, text string) string {
 	return ""
 }
 
-func (r *running) signal(sig os.Signal) { require.NoError(r.t, r.Process.Signal(sig)) }
+// signal reaches the whole process group, as a terminal's Ctrl-C does.
+func (r *running) signal(sig os.Signal) {
+	require.NoError(r.t, syscall.Kill(-r.Process.Pid, sig.(syscall.Signal)))
+}
 
 func (r *running) status() int {
 	_ = r.Wait()

@@ -20,7 +20,7 @@ func mapCommand(con *console) *cobra.Command {
 		Example: `  wproto map add --input pairs.jsonl -- php worker.php
   find . -name '*.jpg' | wproto map resize --lines path -j 8 -- php worker.php`,
 	}
-	flags := addPoolFlags(cmd).sized(cmd)
+	flags := addPoolFlags(cmd).sized(cmd).calling(cmd)
 	path := cmd.Flags().String("input", "-", "read `FILE`; - is stdin")
 	name := cmd.Flags().String("lines", "", "read plain text, and pass each line as the parameter `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -42,18 +42,18 @@ func mapCommand(con *console) *cobra.Command {
 			}
 			defer file.Close()
 		}
-		return runMap(con, cfg, own[0], file, parse)
+		return runMap(con, cfg, &flags.jobFlags, own[0], file, parse)
 	}
 	return cmd
 }
 
-func runMap(con *console, cfg spawner.Config, method string, file *os.File, parse paramsParser) error {
+func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method string, file *os.File, parse paramsParser) error {
 	sig := watchSignals()
-	pool, err := startPool(cfg, sig)
+	pool, err := jobs.start(cfg, sig)
 	if err != nil {
-		return err
+		return startFailure(err, sig)
 	}
-	defer pool.Close()
+	defer pool.close()
 
 	ctx, abandon := context.WithCancel(context.Background())
 	defer abandon()
@@ -63,6 +63,7 @@ func runMap(con *console, cfg spawner.Config, method string, file *os.File, pars
 	out := newOutput(con.stdout(), progress, func() {
 		abandon()
 		in.stop()
+		pool.closed()
 	})
 	context.AfterFunc(sig.first, func() {
 		in.stop()
@@ -83,7 +84,7 @@ func runMap(con *console, cfg spawner.Config, method string, file *os.File, pars
 	if err := out.close(); err != nil {
 		return writeFailure(err)
 	}
-	_ = pool.Close() // the workers' last log lines come before the summary
+	pool.close() // the workers' last log lines come before the summary
 	progress.summarize()
 	switch {
 	case in.err != nil:

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -16,6 +16,7 @@ import (
 
 // poolFlags is the part of a command line that describes a pool.
 type poolFlags struct {
+	jobFlags
 	cfg      spawner.Config
 	args     string
 	logLevel string
@@ -32,6 +33,12 @@ func addPoolFlags(cmd *cobra.Command) *poolFlags {
 	f.StringVar(&p.args, "args", "", "give `JSON` to each worker's start-up hook")
 	f.IntVar(&p.cfg.Limits.Line, "max-line", p.cfg.Limits.Line, "refuse a request or a result of more than `BYTES`")
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
+	p.cfg.StartTimeout, p.cfg.Grace = 30*time.Second, 2*time.Second
+	f.Var((*duration)(&p.cfg.Timeout), "timeout", "stop a job that has run for `TIME`, such as 30s")
+	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
+	f.Var((*duration)(&p.cfg.Grace), "grace", "leave `TIME` between asking a job to stop, SIGTERM and SIGKILL")
+	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
+	p.declare(cmd)
 	f.StringVar(&p.logLevel, "log-level", "info", "log from `LEVEL` up: trace, debug, info, warn, error or off")
 	f.BoolVar(&p.trace, "trace", false, "show the wire, as --log-level trace does")
 	return p
@@ -42,6 +49,18 @@ func (p *poolFlags) sized(cmd *cobra.Command) *poolFlags {
 	f := cmd.Flags()
 	f.IntVarP(&p.cfg.Workers, "workers", "j", runtime.GOMAXPROCS(0), "run `N` workers")
 	f.IntVar(&p.cfg.Queue, "queue-size", p.cfg.Queue, "let `N` jobs wait for a worker")
+	f.Var((*duration)(&p.cfg.QueueTimeout), "queue-timeout", "give up a job that has waited `TIME` for a worker")
+	f.IntVar(&p.cfg.Recycle.Jobs, "max-jobs", 0, "replace a worker after about `N` jobs; 1 gives each job a fresh process")
+	f.Var((*duration)(&p.cfg.Recycle.Age), "max-age", "replace a worker, between jobs, after about `TIME`")
+	f.Var((*size)(&p.cfg.Recycle.Memory), "max-memory", "replace a worker, between jobs, once it uses more than `SIZE`, such as 256MiB")
+	f.Var((*duration)(&p.cfg.IdleTimeout), "idle-timeout", "stop a worker that has had no job for `TIME`")
+	f.IntVar(&p.cfg.MinWorkers, "min-workers", 0, "keep `N` workers in spite of --idle-timeout")
+	return p
+}
+
+// calling adds the flags for a command that makes its own requests.
+func (p *poolFlags) calling(cmd *cobra.Command) *poolFlags {
+	cmd.Flags().StringVar(&p.traceparent, "traceparent", "", "pass the W3C trace context `VALUE` to each job")
 	return p
 }
 
@@ -52,12 +71,24 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 		return cfg, errors.New("no worker command: put it after --, as in: -- php worker.php")
 	}
 	for _, flag := range []struct {
-		name  string
-		value int
-	}{{"-j", cfg.Workers}, {"--queue-size", cfg.Queue}, {"--max-line", cfg.Limits.Line}, {"--max-depth", cfg.Limits.Depth}} {
-		if flag.value < 1 {
-			return cfg, fmt.Errorf("%s must be at least 1, not %d", flag.name, flag.value)
+		name         string
+		value, least int
+	}{
+		{"-j", cfg.Workers, 1}, {"--queue-size", cfg.Queue, 1}, {"--max-line", cfg.Limits.Line, 1}, {"--max-depth", cfg.Limits.Depth, 1},
+		{"--retries", p.retries, 0}, {"--max-jobs", cfg.Recycle.Jobs, 0}, {"--min-workers", cfg.MinWorkers, 0},
+	} {
+		if flag.value < flag.least {
+			return cfg, fmt.Errorf("%s must be at least %d, not %d", flag.name, flag.least, flag.value)
 		}
+	}
+	if cfg.MinWorkers > cfg.Workers {
+		return cfg, fmt.Errorf("--min-workers must be at most -j, which is %d, not %d", cfg.Workers, cfg.MinWorkers)
+	}
+	if cfg.Grace == 0 || cfg.StartTimeout == 0 {
+		return cfg, errors.New("--grace and --start-timeout must be more than 0")
+	}
+	if err := p.check(); err != nil {
+		return cfg, err
 	}
 	for _, entry := range cfg.Env {
 		if strings.Index(entry, "=") < 1 {
@@ -97,14 +128,10 @@ func splitArgs(cmd *cobra.Command, args []string, least int, names ...string) (o
 	return args[:dash], args[dash:], nil
 }
 
-// startPool starts the pool of call or map. The first signal gives up the start, and the second closes the pool.
-func startPool(cfg spawner.Config, sig *signals) (*spawner.Pool, error) {
-	pool, err := spawner.NewPool(sig.first, cfg)
-	if err != nil && sig.first.Err() != nil {
-		return nil, exitWith(exitInterrupted)
-	} else if err != nil {
-		return nil, failure(err)
+// startFailure ends a call or a map whose pool did not start.
+func startFailure(err error, sig *signals) error {
+	if sig.first.Err() != nil {
+		return exitWith(exitInterrupted)
 	}
-	context.AfterFunc(sig.second, func() { _ = pool.Close() })
-	return pool, nil
+	return failure(err)
 }

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +14,9 @@ import (
 	"github.com/wproto/wproto/spawner"
 )
 
+// overflowSlots is more jobs than a pool's workers run at once, so that a job can reach a full queue and be rejected.
+const overflowSlots = 1 << 20
+
 func serveCommand(con *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve [flags] -- CMD...",
@@ -18,6 +24,8 @@ func serveCommand(con *console) *cobra.Command {
 		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"add","params":[2,3]}' | wproto serve -j 4 -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).sized(cmd)
+	address := cmd.Flags().String("metrics", "", "serve /metrics and /healthz over HTTP at `ADDRESS`, such as 127.0.0.1:9100")
+	cmd.Flags().BoolVar(&flags.noWait, "reject-when-full", false, "reject a job that finds the queue full, instead of holding it back")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		_, command, err := splitArgs(cmd, args, 0)
 		if err != nil {
@@ -27,7 +35,16 @@ func serveCommand(con *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := runServe(cfg); err != nil {
+		// From here on SIGHUP does not end the process.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		sig, late := watchSignals(), new(latePool)
+		if *address != "" {
+			if err := serveMetrics(*address, late, cfg.Logger); err != nil {
+				return failure(err)
+			}
+		}
+		if err := runServe(cfg, &flags.jobFlags, late, sig, hangups); err != nil {
 			return &peer.ExitError{Status: peer.ExitStatus(err), Err: err}
 		}
 		return nil
@@ -35,31 +52,38 @@ func serveCommand(con *console) *cobra.Command {
 	return cmd
 }
 
-func runServe(cfg spawner.Config) error {
-	sig := watchSignals()
+func runServe(cfg spawner.Config, jobs *jobFlags, late *latePool, sig *signals, hangups <-chan os.Signal) error {
 	server, err := peer.NewServer()
 	if err != nil {
 		return err
 	}
 	var (
 		starting sync.Mutex // a signal can end Serve while Start is running
-		pool     *spawner.Pool
 		relay    func(*peer.Exchange)
 	)
 	server.Handle = func(x *peer.Exchange) { relay(x) }
-	server.Start = func(args protocol.Payload) (_ protocol.Welcome, err error) {
+	server.Start = func(args protocol.Payload) (protocol.Welcome, error) {
 		starting.Lock()
 		defer starting.Unlock()
 		if args.String() != "null" {
 			cfg.Args = args
 		}
-		if pool, err = spawner.NewPool(sig.first, cfg); err != nil {
+		select {
+		case <-hangups: // the pool is about to load the newest code anyway
+		default:
+		}
+		pool, err := jobs.start(cfg, sig)
+		if err != nil {
 			return protocol.Welcome{}, err
 		}
-		context.AfterFunc(sig.second, func() { _ = pool.Close() })
+		late.Store(pool)
+		go reloadAtEach(sig.first, hangups, pool, cfg)
 		relay = peer.Relay(pool)
-		// With no more slots than the queue has places, Submit never blocks.
-		return protocol.Welcome{Concurrency: cfg.Queue, Methods: pool.Methods(), Limits: cfg.Limits}, nil
+		slots := cfg.Queue // with no more slots than the queue has places, Submit never blocks
+		if jobs.noWait {
+			slots += overflowSlots
+		}
+		return protocol.Welcome{Concurrency: slots, Methods: pool.Methods(), Limits: cfg.Limits}, nil
 	}
 	context.AfterFunc(sig.first, server.Drain)
 	context.AfterFunc(sig.term, server.Stop)
@@ -67,8 +91,19 @@ func runServe(cfg spawner.Config) error {
 	err = server.Serve()
 	starting.Lock()
 	defer starting.Unlock()
-	if pool != nil {
+	if pool := late.Load(); pool != nil {
 		_ = pool.Shutdown(context.Background()) // fails only when its context ends
 	}
 	return err
+}
+
+// reloadAtEach reloads the pool at each signal. Signals that come during a reload add up to one more.
+func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, cfg spawner.Config) {
+	for range hangups {
+		if err := pool.Reload(ctx, cfg); err == nil {
+			cfg.Logger.Info("reloaded", "generation", pool.Stats().Generation)
+		} else if ctx.Err() == nil {
+			cfg.Logger.Error("the reload failed", "error", err)
+		}
+	}
 }

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/spawner"
+)
+
+var retryable = []wproto.Status{wproto.Failed, wproto.Crashed, wproto.TimedOut, wproto.Rejected}
+
+// jobFlags is the part of a command line that says how each job is submitted.
+type jobFlags struct {
+	retries     int
+	backoff     time.Duration
+	retryOn     []string
+	traceparent string
+	noWait      bool
+}
+
+func (j *jobFlags) declare(cmd *cobra.Command) {
+	f := cmd.Flags()
+	j.backoff = 100 * time.Millisecond
+	f.IntVar(&j.retries, "retries", 0, "give a job up to `N` more attempts")
+	f.Var((*duration)(&j.backoff), "backoff", "wait about `TIME` before the first retry, and twice as long before each next one")
+	f.StringSliceVar(&j.retryOn, "retry-on", []string{"failed", "crashed", "timeout"}, "retry these `STATUSES`: failed, crashed, timeout, rejected")
+}
+
+func (j *jobFlags) check() error {
+	if j.backoff == 0 {
+		return errors.New("--backoff must be more than 0")
+	}
+	if len(j.retryOn) == 0 {
+		return errors.New("--retry-on needs a status")
+	}
+	for _, status := range j.retryOn {
+		if !slices.Contains(retryable, wproto.Status(status)) {
+			return fmt.Errorf("--retry-on takes failed, crashed, timeout or rejected, not %q", status)
+		}
+	}
+	return nil
+}
+
+// runner is a pool that treats each job as the flags say.
+type runner struct {
+	*spawner.Pool
+	flags    *jobFlags
+	retrying wproto.Runner   // nil without --retries
+	open     context.Context // ends once the pool has closed
+	closed   func()
+}
+
+// start starts the pool. The first signal gives up the start, and the second closes the pool.
+func (j *jobFlags) start(cfg spawner.Config, sig *signals) (*runner, error) {
+	pool, err := spawner.NewPool(sig.first, cfg)
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{Pool: pool, flags: j}
+	r.open, r.closed = context.WithCancel(context.Background())
+	if j.retries > 0 {
+		policy := wproto.RetryPolicy{Attempts: max(j.retries, j.retries+1), Backoff: j.backoff, MaxBackoff: max(j.backoff, 30*time.Second)}
+		for _, status := range j.retryOn {
+			policy.On = append(policy.On, wproto.Status(status))
+		}
+		r.retrying = wproto.Retry(pool, policy)
+	}
+	context.AfterFunc(sig.second, r.close)
+	return r, nil
+}
+
+// Submit implements wproto.Runner. A job that can be retried lives as long as the pool, whatever happens to ctx.
+func (r *runner) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if req.NoWait = r.flags.noWait; req.Traceparent == "" {
+		req.Traceparent = r.flags.traceparent
+	}
+	if r.retrying == nil || r.open.Err() != nil {
+		return r.Pool.Submit(ctx, req)
+	}
+	return r.retrying.Submit(r.open, req)
+}
+
+// close closes the pool, and ends the jobs that wait for a retry.
+func (r *runner) close() {
+	_ = r.Close() // never fails
+	r.closed()
+}

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wproto/wproto/spawner"
+	"github.com/wproto/wproto/spawner/metrics"
+)
+
+// latePool is serve's pool, which exists only from the handshake or the first job on.
+type latePool struct{ atomic.Pointer[runner] }
+
+// Stats describes an empty pool until there is one.
+func (l *latePool) Stats() spawner.Stats {
+	if pool := l.Load(); pool != nil {
+		return pool.Stats()
+	}
+	return spawner.Stats{}
+}
+
+// serveMetrics listens at once, and answers until the process ends.
+func serveMetrics(address string, pool metrics.Source, log hclog.Logger) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("--metrics: %w", err)
+	}
+	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+	server := &http.Server{Handler: metrics.Handler("serve", pool), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+	go func() { log.Error("metrics are no longer served", "error", server.Serve(listener)) }()
+	return nil
+}
