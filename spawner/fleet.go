@@ -191,6 +191,7 @@ func (s *scheduler) startFailed(m *member, err error) {
 	anyServing := slices.ContainsFunc(s.members, func(m *member) bool { return m.state == serving })
 	if !anyServing && (s.failures >= giveUpAfter || start != nil && start.timedOut) {
 		s.broken = peer.AsError(err, protocol.CodeNoWorker)
+		s.awake = max(s.awake, 1) // no job gets in to ask for a worker now
 		s.dropAll(&s.blocked, s.broken)
 		s.dropAll(&s.queue, s.broken)
 	}
