@@ -12,7 +12,7 @@ use Wproto\Worker;
 require __DIR__ . '/../../../sdk/php/autoload.php';
 
 $state = (object) ['args' => null, 'spoiled' => false];
-$worker = new Worker();
+$worker = new Worker(isolate: ($argv[1] ?? '') === 'isolate');
 
 $worker->onStart(function (mixed $args) use ($state): void {
     $state->args = $args;

@@ -15,7 +15,8 @@ final class Worker
 {
     private readonly Application $app;
 
-    public function __construct()
+    /** @param bool $isolate run each job in a fork of the started application; needs pcntl and FFI */
+    public function __construct(private readonly bool $isolate = false)
     {
         $this->app = new Application();
     }
@@ -74,10 +75,17 @@ final class Worker
         return $this;
     }
 
+    /** With isolate, runs in each fork before its job: the place to reconnect. If it throws, the job fails. */
+    public function afterFork(callable $hook): self
+    {
+        $this->app->afterFork[] = $hook(...);
+        return $this;
+    }
+
     /** Serves jobs until the input ends or SIGTERM arrives, then ends the process. */
     public function run(): never
     {
-        exit((new Server($this->app))->serve());
+        exit((new Server($this->app, $this->isolate))->serve());
     }
 
     /**

@@ -23,14 +23,14 @@ final class Process
     private $tickets;
     private $buffer = '';
 
-    public function __construct($script = self::STANDARD, $options = [], $socket = false)
+    public function __construct($script = self::STANDARD, $options = [], $socket = false, $args = [])
     {
         $this->stderr = tmpfile();
         $fifo = sys_get_temp_dir() . '/wproto-' . bin2hex(random_bytes(8));
         posix_mkfifo($fifo, 0600);
         $this->tickets = fopen($fifo, 'r+n');
         unlink($fifo);
-        $this->process = proc_open([PHP_BINARY, ...$options, $script], [
+        $this->process = proc_open([PHP_BINARY, ...$options, $script, ...$args], [
             $socket ? ['socket'] : ['pipe', 'r'],
             $socket ? ['socket'] : ['pipe', 'w'],
             $this->stderr,

@@ -20,7 +20,7 @@ if (function_exists('pcntl_signal')) {
 $recurse = function ($n) use (&$recurse) {
     return $recurse($n + 1) + 1;
 };
-(new Worker())
+(new Worker(isolate: isset($argv[1])))
     ->onStart(fn (?array $args) => isset($args['fatal']) ? str_repeat('x', 1 << 30) : null)
     ->onShutdown(fn () => throw new \RuntimeException('cannot flush'))
     ->handle('arrays', fn (array $value) => $value)
@@ -52,6 +52,14 @@ $recurse = function ($n) use (&$recurse) {
             usleep(1000);
         }
     })
+    ->handle('spin', function () {
+        fwrite(STDERR, 'stalled');
+        for ($turns = 0; true; $turns++) {
+            continue;
+        }
+    })
+    ->handle('doze', fn () => fwrite(STDERR, 'stalled') + sleep(60))
+    ->handle('title', fn () => cli_get_process_title())
     ->handle('poll', function (Job $job) {
         fwrite(STDERR, 'polling');
         while (!$job->isCancelled()) {

@@ -20,6 +20,8 @@ final class Application
     public array $beforeJob = [];
     /** @var list<\Closure> */
     public array $afterJob = [];
+    /** @var list<\Closure> */
+    public array $afterFork = [];
 
     public bool $started = false;
     /** What an after-job hook threw. */

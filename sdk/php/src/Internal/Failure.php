@@ -61,6 +61,15 @@ final class Failure extends \Exception
         return new self($code, $error->getMessage(), $data, $error);
     }
 
+    /** The reverse of toJson(). */
+    public static function fromJson(string $json): self
+    {
+        $error = (array) \json_decode($json, false, 1 << 30);
+        /** @var array<string, mixed> $data */
+        $data = (array) ($error['data'] ?? []);
+        return new self((int) ($error['code'] ?? Protocol::HANDLER_ERROR), (string) ($error['message'] ?? ''), $data);
+    }
+
     /** Never fails: bad UTF-8 is replaced, and what does not fit in $room bytes is cut or left out. */
     public function toJson(int $room, int $depth): string
     {

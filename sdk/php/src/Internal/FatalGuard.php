@@ -14,12 +14,20 @@ final class FatalGuard
     /** @var array{type: int, message: string, file: string, line: int}|null */
     private ?array $error = null;
 
-    /** @param \Closure(string, array<string, mixed>): int $report takes a message and data; gives the exit status */
-    public function __construct(\Closure $report)
+    public function __construct()
     {
         $this->reserve = \str_repeat(' ', 512 << 10);
         // Compiling takes memory too.
         \array_map(\class_exists(...), [Failure::class, Json::class]);
+    }
+
+    /**
+     * Guards this process, and not its forks.
+     *
+     * @param \Closure(string, array<string, mixed>): int $report takes a message and data; gives the exit status
+     */
+    public function arm(\Closure $report): void
+    {
         $pid = \getmypid();
         \register_shutdown_function(function () use ($report, $pid): void {
             $this->reserve = '';

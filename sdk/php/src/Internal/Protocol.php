@@ -24,6 +24,7 @@ final class Protocol
     public const CRASHED = -32050;
     public const CANCELLED = -32052;
     public const REQUEST_TOO_LARGE = -32055;
+    public const NO_WORKER = -32056;
 
     public const EXIT_FATAL = 70;
     public const EXIT_VIOLATION = 76;

@@ -47,6 +47,13 @@ final class Reader
         return $lines;
     }
 
+    /** @return list<string|null> what take() would return, with no read */
+    public function drain(): array
+    {
+        [$lines, $this->lines] = [$this->lines, []];
+        return $lines;
+    }
+
     /** Reads once, and says whether anything came. A signal ends the wait; null sets no other bound. */
     public function fill(?float $seconds): bool
     {

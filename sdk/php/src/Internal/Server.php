@@ -11,16 +11,23 @@ final class Server
     private const HEAD = '/^\{"jsonrpc":"2\.0","id":([1-9]\d{0,17}),"method":"([\w.\/:-]++)"'
         . '(?:,"params":(?=[\[{])|(?=\}$|,"meta":\{))/';
 
-    private readonly Reader $reader;
+    private Reader $reader;
     private readonly Writer $writer;
     private readonly Output $output;
+    private readonly FatalGuard $guard;
+    private readonly Title $title;
+    private ?Isolation $isolation = null;
+    /** Whether the application has started, and its jobs run in this process. */
+    private bool $direct = false;
+    /** The method in the process title. */
+    private ?Method $shown = null;
     private ?Tickets $tickets = null;
     /** The id, as JSON text, of the request that is owed a reply. */
     private ?string $key = null;
     private bool $hadRequest = false;
     private bool $starting = false;
 
-    public function __construct(private readonly Application $app)
+    public function __construct(private readonly Application $app, private readonly bool $isolate)
     {
         $in = Streams::open(0, 'r');
         $out = Streams::open(1, 'w');
@@ -29,7 +36,10 @@ final class Server
         }
         $this->reader = new Reader($in, \min(Protocol::DEFAULT_LINE, FatalGuard::affordableLine()));
         $this->writer = new Writer($out);
-        $this->output = new Output((new FatalGuard($this->reportFatal(...)))->check(...));
+        $this->guard = new FatalGuard();
+        $this->guard->arm($this->reportFatal(...));
+        $this->output = new Output($this->guard->check(...));
+        $this->title = new Title();
     }
 
     /** Returns the exit status. */
@@ -50,10 +60,14 @@ final class Server
                     $this->serveAny($line);
                 }
             }
-            if (!$lines && ($reader->ended || $app->terminated)) {
-                break;
+            if (!$lines) {
+                $this->show(null);
+                if ($reader->ended || $app->terminated) {
+                    break;
+                }
             }
         }
+        $this->isolation?->end();
         $error = $app->stop();
         if ($error !== null) {
             Streams::log("a shutdown hook failed: $error");
@@ -92,12 +106,15 @@ final class Server
         [$prefix, $key, $name] = $head;
         $method = $app->methods[$name] ?? null;
         $id = (int) $key;
-        if ($method === null || !$app->started || $app->terminated || $this->writer->retiring) {
+        if ($method === null || !$this->direct || $app->terminated || $this->writer->retiring) {
             return false;
         }
         if ($this->tickets?->take($id) === false) {
             $this->writer->error($key, new Failure(Protocol::NOT_STARTED, 'not started'));
             return true;
+        }
+        if ($method !== $this->shown) {
+            $this->show($method);
         }
         // Set before decoding, which can exhaust memory.
         $this->key = $key;
@@ -183,9 +200,59 @@ final class Server
             $this->start(null);
         }
         try {
+            $fork = $this->isolation?->fork($this->writer->lineLimit);
+        } catch (Failure $failure) {
+            return $failure;
+        }
+        if ($fork === null) {
+            return $this->runHere($request, []);
+        }
+        if ($fork->pid === 0) {
+            $this->runAsFork($request, $fork);
+        }
+        return $fork->await($this->key, $this->reader, $this->writer, $this->app);
+    }
+
+    /** @param list<\Closure> $hooks to run first */
+    private function runHere(Request $request, array $hooks): string|Failure
+    {
+        $this->show($this->app->methods[$request->method] ?? null);
+        try {
+            foreach ($hooks as $hook) {
+                $hook();
+            }
             return $request->run($this->app, $this->writer->depthLimit);
         } catch (\Throwable $error) {
             return Failure::of($error, $this->isCancelled());
+        }
+    }
+
+    private function runAsFork(Request $request, Fork $fork): never
+    {
+        $fork->reader->cancels = $this->reader->cancels;
+        $this->reader = $fork->reader;
+        $this->guard->arm(function (string $message, array $data) use ($fork): int {
+            $this->app->interruptible = false;
+            $fork->report(new Failure(Protocol::CRASHED, $message, $data), $this->writer);
+            return Protocol::EXIT_FATAL;
+        });
+        $pid = \getmypid();
+        $outcome = $this->runHere($request, $this->app->afterFork);
+        if ($this->app->spoiled !== null) {
+            Streams::log("an after-job hook failed: {$this->app->spoiled}");
+        }
+        // A process that the handler forked does not own the link.
+        if (\getmypid() === $pid) {
+            $fork->report($outcome, $this->writer);
+        }
+        exit(0);
+    }
+
+    private function show(?Method $method): void
+    {
+        if ($method !== $this->shown) {
+            $this->shown = $method;
+            $this->title->show($method?->name);
         }
     }
 
@@ -216,7 +283,10 @@ final class Server
     {
         $this->starting = true;
         try {
+            $this->isolation = $this->isolate ? new Isolation() : null;
             $this->app->start($args);
+            $this->isolation?->begin();
+            $this->direct = !$this->isolate;
         } catch (\Throwable $error) {
             $this->quit(Failure::startUp($error), Protocol::EXIT_START_FAILED);
         }

@@ -34,8 +34,12 @@ final class Writer
             $this->send($line);
             return;
         }
-        $message = "the result is over the line limit of $this->lineLimit bytes";
-        $this->error($key, new Failure(Protocol::RESULT_TOO_LARGE, $message));
+        $this->error($key, $this->tooLarge());
+    }
+
+    public function tooLarge(): Failure
+    {
+        return new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the line limit of $this->lineLimit bytes");
     }
 
     public function error(string $key, Failure $failure): void
@@ -63,7 +67,8 @@ final class Writer
         }
     }
 
-    private function send(string $line): void
+    /** @param string $line a whole message, with its LF */
+    public function send(string $line): void
     {
         if ($this->batch !== null) {
             $this->batch[] = \substr($line, 0, -1);

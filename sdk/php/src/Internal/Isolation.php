@@ -1,0 +1,67 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Exception\CancelledException;
+use Wproto\Job;
+
+/** Readies a process whose application has started to be the parent of forks, and makes them. */
+final class Isolation
+{
+    private readonly Engine $engine;
+    /** @var array<int, callable|int> the application's signal handlers, which only forks use */
+    private array $handlers = [];
+
+    /** @throws \RuntimeException if this PHP cannot isolate jobs */
+    public function __construct()
+    {
+        $this->engine = new Engine();
+    }
+
+    public function begin(): void
+    {
+        // Or each fork would compile them.
+        \array_map(\class_exists(...), [Job::class, CancelledException::class, Fork::class]);
+        // A host signals the whole group. SIGCHLD needs a handler to end a wait.
+        foreach ([\SIGHUP, \SIGINT, \SIGQUIT, \SIGUSR1, \SIGUSR2, \SIGALRM, \SIGCHLD] as $signal) {
+            /** @var callable|int $handler */
+            $handler = \pcntl_signal_get_handler($signal);
+            $this->handlers[$signal] = $handler;
+            \pcntl_signal($signal, static fn (): bool => true);
+        }
+        LastStream::open();
+        $this->engine->pin();
+        \register_shutdown_function($this->end(...));
+    }
+
+    /** Gives the parent's objects their destructors back. No fork may follow. */
+    public function end(): void
+    {
+        $this->engine->unpin();
+    }
+
+    /**
+     * Returns in both processes.
+     *
+     * @param int $limit the longest line that either end takes
+     * @throws Failure if the system has no process or descriptor to spare
+     */
+    public function fork(int $limit): Fork
+    {
+        $ends = Streams::quietly(static fn (): mixed => \stream_socket_pair(\STREAM_PF_UNIX, \STREAM_SOCK_STREAM, 0));
+        $pid = $ends === false ? -1 : Streams::quietly(\pcntl_fork(...));
+        if ($ends === false || $pid < 0) {
+            $cause = $ends === false ? 'no socket pair' : \pcntl_strerror(\pcntl_get_last_error());
+            throw new Failure(Protocol::NO_WORKER, "cannot fork for the job: $cause");
+        }
+        if ($pid === 0) {
+            $this->engine->detach();
+            foreach ($this->handlers as $signal => $handler) {
+                \pcntl_signal($signal, $handler);
+            }
+        }
+        return new Fork($pid, $ends[$pid === 0 ? 1 : 0], $limit, $this->engine);
+    }
+}

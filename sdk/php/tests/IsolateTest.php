@@ -1,0 +1,91 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Tests;
+
+use PHPUnit\Framework\TestCase;
+
+/** Jobs that run in forks. */
+final class IsolateTest extends TestCase
+{
+    private const FORKING = __DIR__ . '/forking.php';
+
+    public function testAForkCleansUpOnlyWhatItMade()
+    {
+        $worker = new Process(self::FORKING, ['-d', 'memory_limit=32M']);
+        $worker->initialize(['pipes']);
+        $pid = $worker->call('end', ['return'])['result'];
+        $this->assertFalse(posix_kill($pid, 0), 'the fork is reaped');
+        $this->assertSame('[job shut down][own destructed]', $worker->stderr());
+        foreach (['exit' => 3, 'kill' => 'SIGUSR2', 'fatal' => 70] as $how => $end) {
+            ['code' => $code, 'message' => $message, 'data' => $data] = $worker->call('end', [$how])['error'];
+            $this->assertSame([-32050, $end], [$code, $data['signal'] ?? $data['exit_code']]);
+            $this->assertFalse(posix_kill($data['pid'], 0));
+            $this->assertSame([1, 'reconnected', 'ping', true], $worker->call('state')['result']);
+        }
+        $this->assertStringContainsString('Allowed memory size', $message);
+        $this->assertSame(0, $worker->finish());
+        foreach (['[parent shut down]', '[global destructed]', '[replaced destructed]'] as $once) {
+            $this->assertSame(1, substr_count($worker->stderr(), $once), $once);
+        }
+    }
+
+    public function testForksDrawTheirOwnNumbers()
+    {
+        $worker = new Process(self::FORKING);
+        foreach (array_map(null, $worker->call('draw')['result'], $worker->call('draw')['result']) as [$a, $b]) {
+            $this->assertNotEquals($a, $b);
+        }
+    }
+
+    public function testParentOutlivesSignalsAndRelaysCancellation()
+    {
+        $worker = new Process(Process::UNRULY, ['-d', 'memory_limit=16M'], args: ['isolate']);
+        $worker->initialize(['pipes', 'cancel']);
+        $this->assertSame(70, $worker->call('hog', ['recursion'])['error']['data']['exit_code']);
+        $worker->send(2, 'poll');
+        $worker->awaitStderr('polling');
+        array_map($worker->signal(...), [SIGINT, SIGHUP, SIGUSR1, SIGUSR2]);
+        $worker->write('{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":2}}' . "\n");
+        $this->assertSame([2, 'noticed'], $worker->brief());
+    }
+
+    public function testSigtermGivesTheStack()
+    {
+        foreach ([[], ['isolate']] as $args) {
+            foreach (['spin', 'stall', 'doze'] as $method) {
+                $worker = new Process(Process::UNRULY, args: $args);
+                $worker->send(2, $method);
+                $worker->awaitStderr('stalled');
+                // Repeated, since a signal that lands just before sleep() does not end it.
+                do {
+                    $worker->signal(SIGTERM);
+                    [$read, $none] = [[$worker->out], null];
+                } while (!stream_select($read, $none, $none, 1));
+                ['error' => $error, 'meta' => $meta] = $worker->reply();
+                $this->assertSame([-32052, ['retire' => true]], [$error['code'], $meta]);
+                $this->assertMatchesRegularExpression('/^#[12] \S+unruly.php\(\d+\)/m', $error['data']['trace']);
+            }
+        }
+    }
+
+    public function testTitleNamesTheMethod()
+    {
+        foreach ([[], ['isolate']] as $args) {
+            $worker = new Process(Process::UNRULY, args: $args);
+            $worker->call('say', ['']);
+            $this->assertStringEndsWith(' [title]', $worker->call('title')['result']);
+        }
+    }
+
+    public function testStartUpNamesAMissingExtension()
+    {
+        foreach (['pcntl' => ['-d', 'disable_functions=pcntl_fork'], 'FFI' => Process::NO_FFI] as $name => $options) {
+            $worker = new Process(options: $options, args: ['isolate']);
+            $error = $worker->initialize()['error'];
+            $this->assertSame([-32041, 78], [$error['code'], $worker->wait()]);
+            $this->assertStringContainsString($name, $error['message']);
+        }
+    }
+}
