@@ -13,7 +13,7 @@ build:
 
 # The race detector needs a C compiler.
 test:
-	@scripts/need gcc libc6-dev php-cli php-fpm phpunit
+	@scripts/need gcc libc6-dev php-cli php-fpm php-symfony-process phpunit
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
@@ -36,5 +36,5 @@ demo:
 
 # make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
 bench:
-	@scripts/need php-cli php-fpm
+	@scripts/need php-cli php-fpm php-symfony-process
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)

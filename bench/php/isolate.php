@@ -1,0 +1,10 @@
+<?php
+
+declare(strict_types=1);
+
+require __DIR__ . '/../../sdk/php/autoload.php';
+require __DIR__ . '/total.php';
+
+$worker = new Wproto\Worker(isolate: true);
+$worker->handle('total', total(...));
+$worker->run();
