@@ -1,0 +1,127 @@
+package spawner_test
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/spawner"
+)
+
+func kill(t *testing.T, pid int) {
+	t.Helper()
+	require.Positive(t, pid)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+}
+
+// pause returns once the job's process has really stopped.
+func pause(t *testing.T, job *wproto.Job) {
+	t.Helper()
+	require.NoError(t, job.Pause())
+	assert.Equal(t, wproto.Paused, job.Status())
+	require.Eventually(t, func() bool {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(job.PID(), &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return pid > 0 && status.Stopped()
+	}, testkit.Patience, time.Millisecond)
+}
+
+func TestAPausedJobCanBeResumedOrCancelled(t *testing.T) {
+	t.Parallel()
+	testkit.EachWorker(t, func(t *testing.T, command []string) {
+		pool, _ := openOne(t, command)
+		job, pending := testkit.Occupy(t.Context(), t, pool), testkit.Submit(t, pool, "pid")
+		require.ErrorIs(t, pending.Pause(), wproto.ErrNotRunning)
+		pause(t, job)
+		require.NoError(t, job.Resume())
+		assert.Equal(t, wproto.Running, job.Status())
+		pause(t, job)
+		job.Cancel()
+		_ = testkit.Failure(t, job, wproto.Cancelled)
+		assert.Equal(t, job.PID(), testkit.Result[int](t, pending))
+		assert.ErrorIs(t, job.Signal(syscall.SIGKILL), wproto.ErrNotRunning)
+	})
+}
+
+// CTL-3
+func TestASignalledWorkerGetsNoMoreJobs(t *testing.T) {
+	t.Parallel()
+	testkit.EachWorker(t, func(t *testing.T, command []string) {
+		pool, _ := openOne(t, command)
+		job := testkit.Occupy(t.Context(), t, pool)
+		require.NoError(t, job.Signal(syscall.SIGWINCH)) // which the worker ignores
+		job.Cancel()
+		assert.Empty(t, testkit.Failure(t, job, wproto.Cancelled).Signal)
+		assert.NotEqual(t, job.PID(), testkit.Call[int](t, pool, "pid"))
+	})
+}
+
+// CTL-2
+func TestASignalReachesItsJobAndNotTheNext(t *testing.T) {
+	t.Parallel()
+	testkit.EachWorker(t, func(t *testing.T, command []string) {
+		pool, _ := openOne(t, command)
+		job, next := testkit.Occupy(t.Context(), t, pool), newLedger(t)
+		next.add(t, pool, 5)
+		require.NoError(t, job.Signal(syscall.SIGKILL))
+		assert.Equal(t, "SIGKILL", testkit.Failure(t, job, wproto.Crashed).Signal)
+		next.requireEachRanOnce(t)
+	})
+}
+
+func TestAJobThatSharesItsWorkerCannotBeSignalled(t *testing.T) {
+	t.Parallel()
+	pool, _ := openOne(t, testkit.Go(t, 2))
+	job, other := testkit.Occupy(t.Context(), t, pool), testkit.Occupy(t.Context(), t, pool)
+	require.ErrorIs(t, job.Pause(), wproto.ErrShared)
+	require.ErrorIs(t, job.Signal(syscall.SIGKILL), wproto.ErrShared)
+	other.Cancel()
+	_ = testkit.Failure(t, other, wproto.Cancelled)
+
+	pause(t, job)
+	next := testkit.Submit(t, pool, "pid")
+	assert.Equal(t, wproto.Pending, next.Status(), "a paused worker gets no job")
+	require.NoError(t, job.Resume())
+	job.Cancel()
+	assert.Equal(t, job.PID(), testkit.Result[int](t, next))
+}
+
+// CTL-2
+func TestAKillWaitsForTheWorkersOtherJobs(t *testing.T) {
+	t.Parallel()
+	pool, log := open(t, spawner.Config{Command: testkit.Go(t, 2), Grace: shortGrace})
+	stuck := testkit.Submit(t, pool, "block", testkit.Forever)
+	begun := testkit.NewFIFO(t)
+	other := testkit.Submit(t, pool, "record", begun.Path, "spared", (5 * shortGrace).Milliseconds())
+	begun.Next(t)
+	stuck.Cancel()
+	assert.Equal(t, "spared", testkit.Result[string](t, other))
+	_ = testkit.Failure(t, stuck, wproto.Cancelled)
+	log.Await(t, fmt.Sprintf("worker %d ", stuck.PID()))
+	requireGone(t, stuck.PID())
+}
+
+// CAN-2, OUT-1
+func TestACancelThatRacesCompletionTouchesNoOtherJob(t *testing.T) {
+	t.Parallel()
+	testkit.EachWorker(t, func(t *testing.T, command []string) {
+		pool, _ := openOne(t, command)
+		pid := testkit.Call[int](t, pool, "pid")
+		for i := range 100 {
+			job, next := testkit.Submit(t, pool, "sleep", i%2), testkit.Submit(t, pool, "pid")
+			time.AfterFunc(time.Duration(i)*15*time.Microsecond, job.Cancel)
+			outcome, err := job.Wait(testkit.Context(t))
+			require.NoError(t, err)
+			require.Contains(t, []wproto.Status{wproto.Completed, wproto.Cancelled}, outcome.Status())
+			require.Equal(t, pid, testkit.Result[int](t, next))
+		}
+		outcomes := pool.Stats().Outcomes
+		assert.EqualValues(t, 201, outcomes[wproto.Completed]+outcomes[wproto.Cancelled])
+	})
+}
