@@ -3,6 +3,7 @@ package wproto
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -84,7 +85,7 @@ func (r *retrier) Submit(ctx context.Context, req Request) (*Job, error) {
 	j.req.Attempt = max(req.Attempt, 1)
 	try, err := r.runner.Submit(ctx, req)
 	if err != nil {
-		e, _ := err.(*Error) //nolint:errorlint // a runner returns its rejections bare
+		e, _ := errors.AsType[*Error](err)
 		if !r.allows(e, 1) {
 			return nil, err
 		}
@@ -146,11 +147,11 @@ func (j *retried) again(ctx context.Context, last *Job) {
 		try, err = j.runner.Submit(tryCtx, j.req)
 	}
 	if err != nil {
-		e, rejected := err.(*Error) //nolint:errorlint // a runner returns its rejections bare
+		e, rejected := errors.AsType[*Error](err)
 		if !rejected {
 			stop()
 			e = &Error{Code: protocol.CodeCancelled, Message: "job cancelled between tries", NotStarted: true}
-			if ctx.Err() == context.DeadlineExceeded { //nolint:errorlint // ctx returns it bare
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				e.Code, e.Message = protocol.CodeTimeout, "job timed out between tries"
 			}
 			j.end(last, Outcome{Error: e})

@@ -10,7 +10,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"sync"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
@@ -20,8 +19,8 @@ import (
 type Pool struct {
 	s *scheduler
 
-	reloading sync.Mutex
-	deployed  Config // as it was given, with its symbolic links
+	reloading chan struct{} // holds a token during a Reload
+	deployed  Config        // as it was given, with its symbolic links
 }
 
 // NewPool starts the workers and waits until all are ready. If one cannot start, the error says how it ended and what
@@ -34,7 +33,7 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 		return nil, err
 	}
 	s := newScheduler(cfg)
-	pool := &Pool{s: s, deployed: cfg}
+	pool := &Pool{s: s, deployed: cfg, reloading: make(chan struct{}, 1)}
 	if err := s.open(ctx, prog.launcher(s)); err != nil {
 		_ = pool.Close()
 		return nil, err
@@ -72,14 +71,18 @@ func (p *Pool) Resize(workers int) error {
 //
 // If a new worker does not start, or ctx ends, Reload returns why, and the pool keeps to the program that it had.
 func (p *Pool) Reload(ctx context.Context, change Config) error {
-	p.reloading.Lock()
-	defer p.reloading.Unlock()
+	select {
+	case p.reloading <- struct{}{}:
+		defer func() { <-p.reloading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	cfg := p.deployed
 	if change.Command != nil {
 		cfg.Command = change.Command
 	}
 	if change.Dir != "" {
-		cfg.Dir = change.Dir
+		cfg.Dir, _ = filepath.Abs(change.Dir)
 	}
 	if change.Env != nil {
 		cfg.Env = change.Env

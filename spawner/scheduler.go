@@ -75,6 +75,7 @@ func (s *scheduler) unlock() {
 		s.dispatch()
 	}
 	gone := s.maintain()
+	s.dispatch() // what that took back from a surplus worker
 	e, now := s.effects, s.now
 	s.effects, s.replier = nil, nil
 	s.mu.Unlock()
