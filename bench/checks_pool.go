@@ -123,7 +123,7 @@ func idleCost(ctx context.Context) ([]float64, error) {
 		for _, s := range spans {
 			pids[s.PID] = true
 		}
-		time.Sleep(250 * time.Millisecond) // the last jobs' timers run out
+		time.Sleep(1500 * time.Millisecond) // a PHP worker wakes once, a second after its last job, to clear its title
 		cpuBefore, runsBefore, err := scheduled(pids)
 		if err != nil {
 			return nil, err
