@@ -69,16 +69,18 @@ func deal(rng *rand.Rand, jobs int, shared bool) []card {
 			for i := range n {
 				c := card{kind: k, delay: time.Duration(1+rng.IntN(3000)) * time.Microsecond, pick: rng.IntN(1 << 20)}
 				if slices.Contains([]kind{runLimit, cancelRunning, endContext, pause, signal}, k) {
-					// Half end just as the caller acts, which is when the next job is at risk.
-					c.ms = []int{testkit.Forever, rng.IntN(4)}[i%2]
+					if c.ms = testkit.Forever; i%2 == 1 {
+						// Half end just as the caller acts, which is when the next job is at risk.
+						c.ms = int(c.delay.Round(time.Millisecond).Milliseconds())
+					}
 				}
 				deck = append(deck, c)
 			}
 		}
 	}
 	add(jobs/200, fail, unknownMethod, badParams, noWait, queueLimit, cancelEarly)
-	add(8+jobs/1500, runLimit, cancelRunning, endContext, pause)
-	add(6+jobs/5000, flood, signal)
+	add(8+jobs/1500, runLimit, cancelRunning, endContext, pause, signal)
+	add(6+jobs/5000, flood)
 	add(2+jobs/20_000, hang)
 	if !shared { // it would take its neighbours along, through no fault of the host
 		add(2+jobs/10_000, exit)

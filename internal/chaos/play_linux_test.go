@@ -132,7 +132,9 @@ func (tr *trial) collect(ctx context.Context, id int, job *wproto.Job) {
 		select {
 		case <-job.Stopped():
 		case <-ctx.Done():
-			tr.fault("job %d (%s) never stopped after: %v", id, c.kind, c.err)
+			if tr.faults.Load() == 0 { // or another job has used up the time
+				tr.fault("job %d (%s) never stopped after: %v", id, c.kind, c.err)
+			}
 		}
 		return
 	}

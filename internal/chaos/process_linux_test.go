@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -105,5 +104,5 @@ func eventually(t *testing.T, check func() error) {
 	for limit := time.Now().Add(testkit.Patience); err != nil && time.Now().Before(limit); err = check() {
 		time.Sleep(10 * time.Millisecond)
 	}
-	assert.NoError(t, err)
+	require.NoError(t, err)
 }
