@@ -15,7 +15,9 @@ final class Server
     private readonly Writer $writer;
     private readonly Output $output;
     private readonly FatalGuard $guard;
-    private readonly Title $title;
+    private readonly string $command;
+    /** @var array<array-key, string> the process title for each method; empty if titles cannot be set */
+    private array $titles = [];
     private ?Isolation $isolation = null;
     /** Whether the application has started, and its jobs run in this process. */
     private bool $direct = false;
@@ -39,7 +41,7 @@ final class Server
         $this->guard = new FatalGuard();
         $this->guard->arm($this->reportFatal(...));
         $this->output = new Output($this->guard->check(...));
-        $this->title = new Title();
+        $this->command = \implode(' ', [\basename(\PHP_BINARY), ...($_SERVER['argv'] ?? [])]);
     }
 
     /** Returns the exit status. */
@@ -113,8 +115,10 @@ final class Server
             $this->writer->error($key, new Failure(Protocol::NOT_STARTED, 'not started'));
             return true;
         }
-        if ($method !== $this->shown) {
-            $this->show($method);
+        if ($method !== $this->shown && isset($this->titles[$name])) {
+            // show(), without the cost of a call.
+            $this->shown = $method;
+            \cli_set_process_title($this->titles[$name]);
         }
         // Set before decoding, which can exhaust memory.
         $this->key = $key;
@@ -248,11 +252,12 @@ final class Server
         exit(0);
     }
 
+    /** Puts a method, or none, in the process title. */
     private function show(?Method $method): void
     {
-        if ($method !== $this->shown) {
+        if ($method !== $this->shown && $this->titles) {
             $this->shown = $method;
-            $this->title->show($method?->name);
+            \cli_set_process_title($method === null ? $this->command : $this->titles[$method->name] ?? $this->command);
         }
     }
 
@@ -291,6 +296,9 @@ final class Server
             $this->quit(Failure::startUp($error), Protocol::EXIT_START_FAILED);
         }
         $this->starting = false;
+        if (\function_exists('cli_set_process_title')) {
+            $this->titles = \array_map(fn (Method $m): string => "$this->command [$m->name]", $this->app->methods);
+        }
     }
 
     /** Puts the process in order after application code, and writes the reply that is owed, if any. */
