@@ -255,7 +255,7 @@ final class Server
     /** Puts a method, or none, in the process title. */
     private function show(?Method $method): void
     {
-        if ($method !== $this->shown && $this->titles) {
+        if ($method !== $this->shown && $this->titles !== []) {
             $this->shown = $method;
             \cli_set_process_title($method === null ? $this->command : $this->titles[$method->name] ?? $this->command);
         }
