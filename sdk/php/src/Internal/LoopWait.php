@@ -1,0 +1,18 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Fiber;
+
+/** One pause of one fiber. */
+final class LoopWait
+{
+    /** Null until the wait ends; then true for its event, false for its timeout, or why it cannot go on. */
+    public bool|string|null $result = null;
+
+    public function __construct(public readonly Fiber $fiber)
+    {
+    }
+}

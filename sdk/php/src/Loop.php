@@ -1,0 +1,408 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto;
+
+use Fiber;
+use Wproto\Exception\LoopException;
+use Wproto\Internal\LoopSelect;
+use Wproto\Internal\LoopWait;
+use Wproto\Internal\TimerHeap;
+
+/**
+ * Runs fibers in turn, and idles while all of them wait.
+ *
+ * A task holds a numbered slot, its place in every pass, and keeps it across waits. A task that it awaits borrows that
+ * slot. A fiber with no slot is driven by hand, so it waits by giving way until its event has come.
+ */
+final class Loop implements LoopInterface
+{
+    /** @var array<int, Fiber> by slot: started, and due a step */
+    private array $ready = [];
+    private bool $sorted = true;
+    /** @var array<int, Fiber> by slot: deferred, and yet to have a step */
+    private array $fresh = [];
+    /** @var array<int, int> the slot of each unfinished task; this and the next four are keyed by fiber object id */
+    private array $slots = [];
+    /** @var array<int, Fiber> the task whose slot each has borrowed */
+    private array $lenders = [];
+    /** @var array<int, list<LoopWait>> the other waits for each; an entry means that its exception has a taker */
+    private array $awaiters = [];
+    /** @var array<int, LoopWait> in suspend() */
+    private array $suspended = [];
+    /** @var array<int, LoopWait> in any wait; this keeps the fiber alive */
+    private array $parked = [];
+    /** @var array<int, float> by slot: when its sleep() ends */
+    private array $sleeping = [];
+    /** @var \WeakMap<Fiber, \Throwable> */
+    private \WeakMap $failures;
+    private int $lastSlot = 0;
+    private bool $running = false;
+    private readonly TimerHeap $timers;
+    private readonly LoopSelect $streams;
+
+    public function __construct()
+    {
+        $this->failures = new \WeakMap();
+        $this->timers = new TimerHeap();
+        $this->streams = new LoopSelect();
+    }
+
+    public function defer(callable|Fiber $task): void
+    {
+        $fiber = $task instanceof Fiber ? $task : new Fiber($task);
+        $id = \spl_object_id($fiber);
+        if (!isset($this->slots[$id]) && !$fiber->isTerminated()) {
+            $this->slots[$id] = ++$this->lastSlot;
+            $this->fresh[$this->lastSlot] = $fiber;
+        }
+    }
+
+    /** @throws LoopException if tasks remain and nothing can wake any of them, or if the loop is already running */
+    public function run(): void
+    {
+        $this->drive(function (): void {
+            while ($this->slots !== []) {
+                $this->pass();
+            }
+        });
+    }
+
+    public function next(mixed $value = null): mixed
+    {
+        try {
+            return Fiber::suspend($value);
+        } catch (\FiberError $e) {
+            throw Fiber::getCurrent() === null ? self::outside('next') : $e;
+        }
+    }
+
+    public function sleep(int|float $seconds): void
+    {
+        if ($seconds <= 0) {
+            return;
+        }
+        $wait = self::wait('sleep');
+        $slot = $this->slots[\spl_object_id($wait->fiber)] ?? 0;
+        $this->sleeping[$slot] = TimerHeap::now() + $seconds;
+        try {
+            $this->park($wait, (float) $seconds);
+        } finally {
+            unset($this->sleeping[$slot]);
+        }
+    }
+
+    /**
+     * Any number of fibers may await one task, and each gets its value or exception. From the main script, the other
+     * tasks run only while this one waits for a stream, a resume() or one of them.
+     */
+    public function await(callable|Fiber $task): mixed
+    {
+        $fiber = $task instanceof Fiber ? $task : new Fiber($task);
+        $current = Fiber::getCurrent();
+        if ($fiber === $current) {
+            throw new LoopException('a fiber cannot await itself');
+        }
+        if (!$fiber->isTerminated()) {
+            $current === null ? $this->drive(fn () => $this->complete($fiber)) : $this->join($current, $fiber);
+        }
+        return isset($this->failures[$fiber]) ? throw $this->failures[$fiber] : $fiber->getReturn();
+    }
+
+    /**
+     * Pauses this task until a read would not block, or the stream is closed. False means that the timeout came first.
+     *
+     * @param resource $stream
+     * @throws LoopException outside a fiber, or if stream_select() cannot watch the stream
+     */
+    public function readable($stream, ?float $timeout = null): bool
+    {
+        return $this->watch(self::wait('readable'), $stream, false, $timeout);
+    }
+
+    /**
+     * As readable(), for a write.
+     *
+     * @param resource $stream
+     */
+    public function writable($stream, ?float $timeout = null): bool
+    {
+        return $this->watch(self::wait('writable'), $stream, true, $timeout);
+    }
+
+    /** Pauses this task until resume() is called for its fiber. False means that the timeout came first. */
+    public function suspend(?float $timeout = null): bool
+    {
+        $wait = self::wait('suspend');
+        $id = \spl_object_id($wait->fiber);
+        $this->suspended[$id] = $wait;
+        try {
+            return $this->park($wait, $timeout);
+        } finally {
+            unset($this->suspended[$id]);
+        }
+    }
+
+    /** Lets a fiber that is in suspend() go on in the next pass. It does nothing to any other fiber. */
+    public function resume(Fiber $fiber): void
+    {
+        $wait = $this->suspended[\spl_object_id($fiber)] ?? null;
+        if ($wait !== null) {
+            $this->wake($wait, true);
+        }
+    }
+
+    private static function outside(string $method): LoopException
+    {
+        return new LoopException(
+            "Loop::$method() must be called from within a fiber, "
+            . 'e.g. inside a task passed to Loop::defer() or Loop::await().',
+        );
+    }
+
+    private static function wait(string $method): LoopWait
+    {
+        return new LoopWait(Fiber::getCurrent() ?? throw self::outside($method));
+    }
+
+    /** @param \Closure(): void $body */
+    private function drive(\Closure $body): void
+    {
+        if ($this->running) {
+            throw new LoopException('the loop is already running: inside a task, use defer() or await()');
+        }
+        $this->running = true;
+        try {
+            $body();
+        } finally {
+            $this->running = false;
+        }
+    }
+
+    private function pass(): void
+    {
+        if ($this->parked !== []) {
+            $this->poll($this->ready === [] && $this->fresh === []);
+        }
+        if (!$this->sorted) {
+            $this->sorted = true;
+            \ksort($this->ready);
+        }
+        $fresh = $this->fresh;
+        // This is step() for a started fiber, inlined because it is the cost of next().
+        foreach ($this->ready as $fiber) {
+            try {
+                $fiber->resume();
+                if (!$fiber->isTerminated()) {
+                    continue;
+                }
+            } catch (\Throwable $e) {
+                $this->fail($fiber, $e);
+            }
+            $this->finish($fiber);
+        }
+        foreach ($fresh as $slot => $fiber) {
+            $this->admit($slot, $fiber);
+        }
+    }
+
+    private function admit(int $slot, Fiber $fiber): void
+    {
+        unset($this->fresh[$slot]);
+        $this->enlist($slot, $fiber);
+        if ($this->step($fiber)) {
+            $this->finish($fiber);
+        }
+    }
+
+    private function enlist(int $slot, Fiber $fiber): void
+    {
+        if (!isset($this->ready[$slot]) && $slot < (int) \array_key_last($this->ready)) {
+            $this->sorted = false;
+        }
+        $this->ready[$slot] = $fiber;
+    }
+
+    /** Returns whether the fiber has ended. */
+    private function step(Fiber $fiber): bool
+    {
+        try {
+            $fiber->isStarted() ? $fiber->resume() : $fiber->start();
+        } catch (\Throwable $e) {
+            $this->fail($fiber, $e);
+            return true;
+        }
+        return $fiber->isTerminated();
+    }
+
+    private function fail(Fiber $fiber, \Throwable $error): void
+    {
+        try {
+            // If it has a value, its owner ran it to the end by hand, and $error only says so.
+            $fiber->getReturn();
+        } catch (\FiberError) {
+            $this->failures[$fiber] = $error;
+        }
+    }
+
+    /** Frees the slot of a fiber that has ended, or hands it back, with the rest of this step, to its lender. */
+    private function finish(Fiber $fiber): void
+    {
+        $id = \spl_object_id($fiber);
+        $slot = $this->slots[$id];
+        $lender = $this->lenders[$id] ?? null;
+        $awaited = $this->release($id);
+        if ($lender !== null) {
+            $this->enlist($slot, $lender);
+            if ($this->step($lender)) {
+                $this->finish($lender);
+            }
+            return;
+        }
+        unset($this->ready[$slot]);
+        if (!$awaited && isset($this->failures[$fiber])) {
+            throw $this->failures[$fiber];
+        }
+    }
+
+    /** Forgets a fiber that has ended and wakes its awaiters. Returns whether it had any. */
+    private function release(int $id): bool
+    {
+        $awaiters = $this->awaiters[$id] ?? null;
+        unset($this->slots[$id], $this->lenders[$id], $this->awaiters[$id]);
+        foreach ($awaiters ?? [] as $wait) {
+            $this->wake($wait, true);
+        }
+        return $awaiters !== null;
+    }
+
+    /** await() from the main script. */
+    private function complete(Fiber $fiber): void
+    {
+        $this->defer($fiber);
+        $id = \spl_object_id($fiber);
+        $slot = $this->slots[$id];
+        $this->awaiters[$id] ??= [];
+        try {
+            while (isset($this->slots[$id])) {
+                $due = $this->fresh[$slot] ?? $this->ready[$slot] ?? null;
+                if ($due !== null) {
+                    $this->admit($slot, $due);
+                } elseif (isset($this->sleeping[$slot])) {
+                    (new LoopSelect())->poll(\max(0.0, $this->sleeping[$slot] - TimerHeap::now()));
+                    $this->poll(false);
+                } else {
+                    $this->pass();
+                }
+            }
+        } finally {
+            if (($this->awaiters[$id] ?? null) === []) {
+                unset($this->awaiters[$id]);
+            }
+        }
+    }
+
+    /** await() from a fiber. */
+    private function join(Fiber $current, Fiber $fiber): void
+    {
+        $id = \spl_object_id($fiber);
+        $slot = $this->slots[\spl_object_id($current)] ?? null;
+        if (isset($this->slots[$id])) {
+            $wait = new LoopWait($current);
+            $this->awaiters[$id][] = $wait;
+            $this->park($wait, null);
+        } elseif ($slot === null) {
+            if (!$this->step($fiber)) {
+                do {
+                    Fiber::suspend();
+                    // The loop may have taken this fiber on meanwhile.
+                    $adopted = isset($this->slots[\spl_object_id($current)]) || isset($this->slots[$id]);
+                } while (!$fiber->isTerminated() && !$adopted && !$this->step($fiber));
+            }
+            if (!$fiber->isTerminated() && !isset($this->failures[$fiber])) {
+                $this->join($current, $fiber);
+            }
+        } else {
+            $this->slots[$id] = $slot;
+            $this->lenders[$id] = $current;
+            $this->enlist($slot, $fiber);
+            if ($this->step($fiber)) {
+                $this->release($id);
+                $this->enlist($slot, $current);
+            }
+            while (isset($this->slots[$id])) {
+                Fiber::suspend();
+            }
+        }
+    }
+
+    /** @param resource $stream */
+    private function watch(LoopWait $wait, $stream, bool $write, ?float $timeout): bool
+    {
+        if (!\str_starts_with(\gettype($stream), 'resource')) {
+            throw new LoopException('the loop can wait for a stream, not for ' . \get_debug_type($stream));
+        }
+        $this->streams->add($wait, $stream, $write);
+        try {
+            return $this->park($wait, $timeout);
+        } finally {
+            $this->streams->remove($wait);
+        }
+    }
+
+    private function park(LoopWait $wait, ?float $timeout): bool
+    {
+        if ($timeout !== null && \is_nan($timeout)) {
+            throw new LoopException('a time to wait must be a number of seconds, not NAN');
+        }
+        $id = \spl_object_id($wait->fiber);
+        $timer = $timeout === null ? null : $this->timers->add($wait, $timeout);
+        $this->parked[$id] = $wait;
+        try {
+            while ($wait->result === null) {
+                unset($this->ready[$this->slots[$id] ?? 0]);
+                Fiber::suspend();
+                if (!isset($this->slots[$id])) {
+                    $this->poll(false);
+                }
+            }
+        } finally {
+            // Also reached when the fiber's owner throws into it.
+            $this->wake($wait, false);
+            unset($this->parked[$id]);
+            if ($timer !== null) {
+                $this->timers->cancel($timer);
+            }
+        }
+        return \is_string($wait->result)
+            ? throw new LoopException("the loop cannot wait for this stream: $wait->result")
+            : $wait->result === true;
+    }
+
+    private function wake(LoopWait $wait, bool|string $result): void
+    {
+        if ($wait->result === null) {
+            $wait->result = $result;
+            $slot = $this->slots[\spl_object_id($wait->fiber)] ?? null;
+            if ($slot !== null && !isset($this->fresh[$slot])) {
+                $this->enlist($slot, $wait->fiber);
+            }
+        }
+    }
+
+    /** Wakes the fibers whose stream or time has come. With $block, it first waits for one. */
+    private function poll(bool $block): void
+    {
+        $delay = $block ? $this->timers->delay() : 0.0;
+        if ($delay === \INF && $this->streams->isEmpty()) {
+            throw new LoopException('deadlock: every task is in suspend() or await(), and nothing can wake one');
+        }
+        foreach ($this->streams->poll($delay) as [$wait, $result]) {
+            $this->wake($wait, $result);
+        }
+        foreach ($this->timers->due() as $wait) {
+            $this->wake($wait, false);
+        }
+    }
+}
