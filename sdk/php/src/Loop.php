@@ -73,6 +73,7 @@ final class Loop implements LoopInterface
     {
         try {
             return Fiber::suspend($value);
+            // @mago-expect analysis:avoid-catching-error
         } catch (\FiberError $e) {
             throw Fiber::getCurrent() === null ? self::outside('next') : $e;
         }
@@ -80,16 +81,8 @@ final class Loop implements LoopInterface
 
     public function sleep(int|float $seconds): void
     {
-        if ($seconds <= 0) {
-            return;
-        }
-        $wait = self::wait('sleep');
-        $slot = $this->slots[\spl_object_id($wait->fiber)] ?? 0;
-        $this->sleeping[$slot] = TimerHeap::now() + $seconds;
-        try {
-            $this->park($wait, (float) $seconds);
-        } finally {
-            unset($this->sleeping[$slot]);
+        if ($seconds > 0 || \is_nan((float) $seconds)) {
+            $this->park(self::wait('sleep'), (float) $seconds, TimerHeap::now() + $seconds);
         }
     }
 
@@ -241,6 +234,7 @@ final class Loop implements LoopInterface
         try {
             // If it has a value, its owner ran it to the end by hand, and $error only says so.
             $fiber->getReturn();
+            // @mago-expect analysis:avoid-catching-error
         } catch (\FiberError) {
             $this->failures[$fiber] = $error;
         }
@@ -351,7 +345,8 @@ final class Loop implements LoopInterface
         }
     }
 
-    private function park(LoopWait $wait, ?float $timeout): bool
+    /** @param ?float $sleepsUntil set if only time can end the wait */
+    private function park(LoopWait $wait, ?float $timeout, ?float $sleepsUntil = null): bool
     {
         if ($timeout !== null && \is_nan($timeout)) {
             throw new LoopException('a time to wait must be a number of seconds, not NAN');
@@ -360,8 +355,12 @@ final class Loop implements LoopInterface
         $timer = $timeout === null ? null : $this->timers->add($wait, $timeout);
         $this->parked[$id] = $wait;
         try {
-            while ($wait->result === null) {
-                unset($this->ready[$this->slots[$id] ?? 0]);
+            while ($wait->isPending()) {
+                $slot = $this->slots[$id] ?? 0;
+                unset($this->ready[$slot]);
+                if ($sleepsUntil !== null) {
+                    $this->sleeping[$slot] = $sleepsUntil;
+                }
                 Fiber::suspend();
                 if (!isset($this->slots[$id])) {
                     $this->poll(false);
@@ -370,7 +369,7 @@ final class Loop implements LoopInterface
         } finally {
             // Also reached when the fiber's owner throws into it.
             $this->wake($wait, false);
-            unset($this->parked[$id]);
+            unset($this->parked[$id], $this->sleeping[$this->slots[$id] ?? 0]);
             if ($timer !== null) {
                 $this->timers->cancel($timer);
             }
@@ -382,7 +381,7 @@ final class Loop implements LoopInterface
 
     private function wake(LoopWait $wait, bool|string $result): void
     {
-        if ($wait->result === null) {
+        if ($wait->isPending()) {
             $wait->result = $result;
             $slot = $this->slots[\spl_object_id($wait->fiber)] ?? null;
             if ($slot !== null && !isset($this->fresh[$slot])) {

@@ -33,7 +33,7 @@ final class LoopSelect
     /**
      * Blocks for up to $seconds; a signal ends the pause early.
      *
-     * @return list<array{LoopWait, true|string}> the waits whose stream is ready, closed or (with why) unusable
+     * @return list<array{LoopWait, bool|string}> the waits whose stream is ready, closed or (with why) unusable
      */
     public function poll(float $seconds): array
     {
@@ -85,6 +85,7 @@ final class LoopSelect
         });
         try {
             \stream_select($reads, $writes, $none, \intdiv($micros, 1_000_000), $micros % 1_000_000);
+            // @mago-expect analysis:avoid-catching-error
         } catch (\ValueError $e) {
             $warning = $warning === '' ? $e->getMessage() : $warning;
         } finally {
@@ -94,7 +95,7 @@ final class LoopSelect
             return \str_contains($warning, self::INTERRUPTED) ? [] : $warning;
         }
         $ready = [];
-        foreach (\array_keys((array) $reads + (array) $writes) as $key) {
+        foreach (\array_keys($reads + $writes) as $key) {
             $ready[] = [$watches[(int) $key][0], true];
         }
         return $ready;

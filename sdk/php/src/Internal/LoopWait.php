@@ -15,4 +15,9 @@ final class LoopWait
     public function __construct(public readonly Fiber $fiber)
     {
     }
+
+    public function isPending(): bool
+    {
+        return $this->result === null;
+    }
 }
