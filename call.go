@@ -10,7 +10,12 @@ import (
 // If the job does not complete, the error is an [*Error]. If ctx ends first, Call returns ctx's error at once, and the
 // job is stopped as [Runner] describes.
 func Call[T any](ctx context.Context, r Runner, method string, params any, opts ...Option) (result T, err error) {
-	job, err := Submit(ctx, r, method, params, opts...)
+	s := apply(method, opts)
+	job, err := s.submit(ctx, r, params)
+	if err == nil && s.callbacks != nil {
+		job.Updates(ctx)(func(u Update) bool { s.callbacks.deliver(u); return true })
+		err = ctx.Err() // the job may have completed, but some of its updates were not delivered
+	}
 	if err == nil {
 		result, err = Result[T](ctx, job)
 	}
@@ -22,10 +27,12 @@ func Call[T any](ctx context.Context, r Runner, method string, params any, opts 
 
 // Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.
 func Submit(ctx context.Context, r Runner, method string, params any, opts ...Option) (*Job, error) {
-	return apply(method, opts).submit(ctx, r, params)
+	s := apply(method, opts)
+	job, err := s.submit(ctx, r, params)
+	return s.callbacks.attend(job), err
 }
 
-func (s settings) submit(ctx context.Context, r Runner, params any) (*Job, error) {
+func (s *settings) submit(ctx context.Context, r Runner, params any) (*Job, error) {
 	req, err := s.request(params)
 	if err != nil {
 		return nil, err

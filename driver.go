@@ -72,6 +72,11 @@ func (d *Driver) Finish(outcome Outcome, at time.Time) {
 		j.mu.Unlock()
 		return
 	}
+	if f := j.feed; f != nil {
+		if f.closeFile(); f.failure != nil {
+			outcome = Outcome{Error: f.failure}
+		}
+	}
 	j.status, j.outcome, j.times.Finished = outcome.Status(), outcome, at
 	onDone := j.onDone
 	j.onDone = nil

@@ -16,13 +16,16 @@ type Job struct {
 	done    chan struct{}
 	follows atomic.Pointer[Job] // the try that a retried job stands for
 
-	mu      sync.Mutex // guards the rest
-	status  Status
-	pid     int
-	times   Times
-	outcome Outcome // fixed once done is closed
-	onDone  func()
-	stopped <-chan struct{} // if it outlives its outcome
+	mu        sync.Mutex // guards the rest
+	status    Status
+	pid       int
+	times     Times
+	outcome   Outcome // fixed once done is closed
+	feed      *feed
+	each      func(Update) // a subscriber whose goroutine has not started
+	afterEach func()
+	onDone    func()
+	stopped   <-chan struct{} // if it outlives its outcome
 }
 
 // Times says when a job reached each stage. A stage that it has not reached has the zero time.

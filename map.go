@@ -23,10 +23,10 @@ func Map[R, P any](ctx context.Context, r Runner, method string, params iter.Seq
 	return func(yield func(R, error) bool) {
 		ctx, stop := context.WithCancel(ctx)
 		w := &window{slots: make(chan slot, cmp.Or(max(s.window, 0), defaultWindow)-1), freed: make(chan struct{}, 1)}
-		go feed(ctx, w, r, s, params)
+		go fill(ctx, w, r, s, params)
 		defer func() {
 			stop()
-			for range w.slots { // waits for feed
+			for range w.slots { // waits for fill
 			}
 		}()
 		var none R
@@ -64,7 +64,7 @@ type slot struct {
 	weight int64
 }
 
-func feed[P any](ctx context.Context, w *window, r Runner, s settings, params iter.Seq[P]) {
+func fill[P any](ctx context.Context, w *window, r Runner, s settings, params iter.Seq[P]) {
 	defer close(w.slots)
 	for p := range params {
 		for w.bytes.Load() > windowBytes && ctx.Err() == nil {
@@ -81,6 +81,7 @@ func feed[P any](ctx context.Context, w *window, r Runner, s settings, params it
 		next := slot{err: err, weight: int64(req.Params.Size()) + w.resultSize.Load()}
 		if err == nil {
 			next.job, next.err = r.Submit(ctx, req)
+			next.job = s.callbacks.attend(next.job)
 		}
 		w.bytes.Add(next.weight)
 		w.slots <- next

@@ -27,7 +27,8 @@ type RetryPolicy struct {
 
 // Retry returns a Runner that tries jobs again on r. Use it only for jobs that are safe to run twice.
 //
-// A try never overlaps the one before it. The job keeps the id of its first try and ends with the outcome of its last,
+// A try never overlaps the one before it, and none follows one that streamed an item.
+// The job keeps the id of its first try and ends with the outcome of its last,
 // leaving aside any try that did not start.
 func Retry(r Runner, p RetryPolicy) Runner {
 	p.Attempts = cmp.Or(max(p.Attempts, 0), 3)
@@ -69,7 +70,7 @@ func (p *RetryPolicy) wait(tries int) time.Duration {
 
 // retried is a job that stands for a series of tries.
 type retried struct {
-	Driver
+	standIn
 	*retrier
 	req   Request
 	tries int
@@ -106,6 +107,7 @@ func rejectedJob(e *Error) *Job {
 // watch has the job follow a try.
 func (j *retried) watch(ctx context.Context, try *Job) {
 	j.job.follows.Store(try)
+	try.redirect(&j.job)
 	try.OnDone(func() {
 		outcome, _ := try.Outcome()
 		e := outcome.Error
@@ -113,7 +115,7 @@ func (j *retried) watch(ctx context.Context, try *Job) {
 			j.ran = e
 		}
 		j.mu.Lock()
-		again := !j.cancelled && j.allows(e, j.tries)
+		again := !j.cancelled && j.allows(e, j.tries) && !try.streamed()
 		j.mu.Unlock()
 		if again {
 			go j.again(ctx, try)
@@ -182,11 +184,7 @@ func (j *retried) end(last *Job, outcome Outcome) {
 		stopped.NotStarted, stopped.Cause = false, j.ran
 		outcome.Error = &stopped
 	}
-	if pid := last.PID(); pid != 0 {
-		j.Start(pid, last.Times().Started)
-	}
-	j.Linger(last.Stopped())
-	j.Finish(outcome, time.Now())
+	j.finishAs(last, outcome)
 }
 
 func (j *retried) Cancel() {
@@ -197,11 +195,8 @@ func (j *retried) Cancel() {
 	if stopWait != nil {
 		stopWait()
 	}
-	j.job.follows.Load().Cancel()
+	j.standIn.Cancel()
 }
-
-func (j *retried) Signal(sig syscall.Signal) error { return j.job.follows.Load().Signal(sig) }
-func (j *retried) Assist()                         { j.job.follows.Load().control.Assist() }
 
 // ended is the Controller of a job that was over from the start.
 type ended struct{}

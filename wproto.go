@@ -35,6 +35,12 @@ type Request struct {
 
 	QueueTimeout time.Duration // limit on the time before it starts; 0 means the runner's default
 	NoWait       bool          // a full queue rejects the job rather than block
+
+	Stream      bool       // items come as updates, rather than as an array in the result
+	Logs        bool       // log records come as updates, rather than going to the pool's logger
+	Output      OutputMode // what becomes of what the job prints
+	OutputLimit int        // bytes of each stream that are captured; 16 MiB by default
+	OutputFile  string     // a file that what the job prints is appended to, whatever the mode
 }
 
 // NewRequest encodes params, which may be nil, a struct or map (arguments by name), or a slice (by position).
@@ -48,7 +54,8 @@ type Option func(*settings)
 
 type settings struct {
 	Request
-	window int
+	window    int
+	callbacks *callbacks
 }
 
 func apply(method string, opts []Option) settings {

@@ -9,13 +9,24 @@ const Version = 1
 const (
 	MethodInitialize = "rpc.initialize"
 	MethodCancel     = "rpc.cancel"
+	MethodItem       = "rpc.item"
+	MethodCredit     = "rpc.credit"
+	MethodProgress   = "rpc.progress"
+	MethodLog        = "rpc.log"
+	MethodOutput     = "rpc.output"
 )
 
 // The capabilities.
 const (
-	CapPipes   = "pipes"
-	CapTickets = "tickets"
-	CapCancel  = "cancel"
+	CapPipes    = "pipes"
+	CapTickets  = "tickets"
+	CapCancel   = "cancel"
+	CapItems    = "items"
+	CapProgress = "progress"
+	CapLog      = "log"
+	CapOutput   = "output"
+	CapBlobs    = "blobs"
+	CapPool     = "pool"
 )
 
 // The descriptors that a host offers beside stdio, named from the worker's side.

@@ -6,6 +6,7 @@ type Hello struct {
 	Limits       Limits         `json:"limits,omitzero"`
 	Capabilities []string       `json:"capabilities,omitempty"`
 	Inodes       map[int]string `json:"inodes,omitempty"` // by descriptor, in decimal
+	LogLevel     string         `json:"log_level,omitempty"`
 	Args         Payload        `json:"args,omitzero"`
 }
 
@@ -35,5 +36,6 @@ type Param struct {
 
 // Control is the params of a control message about one job.
 type Control struct {
-	ID ID `json:"id"`
+	ID    ID  `json:"id"`
+	Bytes int `json:"bytes,omitempty"` // of rpc.credit
 }

@@ -72,6 +72,9 @@ type Meta struct {
 	Traceparent string `json:"traceparent,omitempty"`
 
 	QueueTimeout int64 `json:"queue_timeout,omitempty"` // milliseconds, for a worker that has a queue
+	Credit       int   `json:"credit,omitempty"`        // bytes
+	Output       bool  `json:"output,omitempty"`
+	List         bool  `json:"list,omitempty"` // the credit is for output only
 
 	Retire bool `json:"retire,omitempty"`
 }
@@ -90,7 +93,8 @@ func Errorf(code int, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Message }
 
-// Append appends the message to dst, without the LF that ends a line. It cannot fail: text that is not UTF-8 is
+// Append appends the message's line to dst, without the LF or the blobs that follow it.
+// It cannot fail: text that is not UTF-8 is
 // mended, and error data that is not JSON is left out.
 func (m *Message) Append(dst []byte) []byte {
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
@@ -106,12 +110,15 @@ func (m *Message) Append(dst []byte) []byte {
 		}
 		dst = append(dst, '}')
 	case m.Reply:
-		dst = append(append(dst, `,"result":`...), m.Payload.JSON()...)
+		dst = append(append(dst, `,"result":`...), m.Payload.raw()...)
 	default:
 		dst = jsonx.AppendString(append(dst, `,"method":`...), m.Method)
 		if p := m.Payload.json; len(p) > 0 && p[0] != 'n' {
 			dst = append(append(dst, `,"params":`...), p...)
 		}
+	}
+	if len(m.Payload.blobs) > 0 {
+		dst = appendMember(dst, `,"blobs":`, m.Payload.blobs)
 	}
 	if m.Meta != nil {
 		dst = appendMember(dst, `,"meta":`, m.Meta)

@@ -3,11 +3,14 @@ package protocol
 import (
 	"bytes"
 	"errors"
+	"math"
+	"regexp"
 
 	"github.com/wproto/wproto/internal/jsonx"
 )
 
-// Parse decodes one message, and keeps no reference to line. With an error, the message has the id that the error
+// Parse decodes one message, and keeps no reference to line. Its blobs have no data until [Reader.Expect].
+// With an error, the message has the id that the error
 // belongs to, and Reply is set if the line was meant as one.
 func Parse(line []byte) (Message, *Error) {
 	if m, ok := parseUsual(line); ok {
@@ -26,8 +29,14 @@ func Parse(line []byte) (Message, *Error) {
 	return m, nil
 }
 
-// parseUsual takes a short cut through the two layouts that nearly all traffic has: Append's, with no meta.
+// parseUsual takes a short cut through the layouts that nearly all traffic has: Append's, with no meta.
 func parseUsual(line []byte) (m Message, ok bool) {
+	if rest, ok := bytes.CutPrefix(line, []byte(`{"jsonrpc":"2.0","method":"rpc.item","params":`)); ok {
+		if rest, ok = bytes.CutSuffix(rest, []byte("}")); ok && bytes.HasPrefix(rest, []byte("{")) && jsonx.Valid(rest) {
+			return Message{Method: MethodItem, Payload: Payload{json: bytes.Clone(bytes.TrimSpace(rest))}}, true
+		}
+		return m, false
+	}
 	rest, ok := bytes.CutPrefix(line, []byte(`{"jsonrpc":"2.0","id":`))
 	if !ok || line[len(line)-1] != '}' {
 		return m, false
@@ -86,6 +95,8 @@ func (m *Message) parseMembers(line []byte) error {
 			m.Reply, result = true, raw
 		case "error":
 			m.Reply, err = true, decodeMember(name, raw, &m.Error)
+		case "blobs":
+			err = m.parseBlobs(raw)
 		case "meta":
 			err = decodeMember(name, raw, &m.Meta)
 		}
@@ -112,6 +123,26 @@ func (m *Message) parseMembers(line []byte) error {
 		return errors.New("method must be a string")
 	case !m.Reply && !m.Payload.structured():
 		return errors.New("params must be an object or an array")
+	}
+	return nil
+}
+
+var validRef = regexp.MustCompile(`^[\w-]{16,64}$`)
+
+func (m *Message) parseBlobs(raw []byte) error {
+	var blobs []Blob
+	if err := decodeMember("blobs", raw, &blobs); err != nil {
+		return err
+	}
+	room := math.MaxInt
+	for _, b := range blobs {
+		if b.Size < 0 || b.Size > room || !validRef.MatchString(b.Ref) {
+			return errors.New("blobs: each needs a size, and a ref of 16 to 64 letters, digits, - or _")
+		}
+		room -= b.Size
+	}
+	if m.Payload.blobs = nil; len(blobs) > 0 {
+		m.Payload.blobs = blobs
 	}
 	return nil
 }

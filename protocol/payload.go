@@ -5,11 +5,25 @@ import "github.com/wproto/wproto/internal/jsonx"
 // Payload is a job's params or result in encoded form. It is immutable and always valid, so it can be relayed without
 // another look. The zero Payload is absent, and reads as null.
 type Payload struct {
-	json []byte
+	json  []byte
+	blobs []Blob
+}
+
+// Blob is binary data in a payload. On the wire, a string equal to its Ref stands for it.
+type Blob = jsonx.Blob
+
+func init() {
+	jsonx.SetCarrier(Payload.Parts, func(json []byte, blobs []Blob) Payload {
+		if len(blobs) == 0 {
+			blobs = nil
+		}
+		return Payload{json, blobs}
+	})
 }
 
 // Encode encodes v as encoding/json would, except that it refuses strings that are not UTF-8 and structs with no
-// exported field, and writes a nil slice or map as an empty one. A Payload is returned as it is, and nil as absent.
+// exported field, and writes a nil slice or map as an empty one. Each []byte becomes a blob.
+// A Payload is returned as it is, and nil as absent.
 func Encode(v any) (Payload, error) {
 	switch v := v.(type) {
 	case nil:
@@ -17,25 +31,42 @@ func Encode(v any) (Payload, error) {
 	case Payload:
 		return v, nil
 	}
-	data, err := jsonx.Marshal(v)
+	data, blobs, err := jsonx.MarshalBlobs(v)
 	if err != nil {
 		return Payload{}, err
 	}
-	return Payload{json: data}, nil
+	return Payload{data, blobs}, nil
 }
 
 // Decode stores the payload in the value that v points to, as encoding/json would. It also reads [] as an empty map or
 // struct and 1999.0 as an integer, and gives an interface a json.Number for an integer that a float64 would round.
+// A blob is its bytes to a []byte, and its base64 to anything else.
 func (p Payload) Decode(v any) error {
 	if target, ok := v.(*Payload); ok {
 		*target = p
 		return nil
 	}
-	return jsonx.Unmarshal(p.JSON(), v)
+	return jsonx.UnmarshalBlobs(p.raw(), p.blobs, v, false)
 }
 
-// JSON returns the payload as one line of JSON, which the caller must not change.
-func (p Payload) JSON() []byte {
+// JSON returns the payload as one line of JSON, with its blobs in base64. The caller must not change it.
+func (p Payload) JSON() []byte { return p.Inline().raw() }
+
+// Inline returns the payload with its blobs in base64.
+func (p Payload) Inline() Payload { return Payload{json: jsonx.Inline(p.json, p.blobs)} }
+
+// Parts returns the payload as it travels: JSON with refs, and the blobs that they stand for. The caller must not
+// change either.
+func (p Payload) Parts() ([]byte, []Blob) { return p.raw(), p.blobs }
+
+func (p Payload) blobSize() (size int) {
+	for _, b := range p.blobs {
+		size += b.Size
+	}
+	return size
+}
+
+func (p Payload) raw() []byte {
 	if p.json == nil {
 		return []byte("null")
 	}
@@ -43,7 +74,7 @@ func (p Payload) JSON() []byte {
 }
 
 // Size returns the number of bytes that the payload holds: 0 if it is absent.
-func (p Payload) Size() int { return len(p.json) }
+func (p Payload) Size() int { return len(p.json) + p.blobSize() }
 
 // String returns the payload's JSON.
 func (p Payload) String() string { return string(p.JSON()) }
@@ -53,6 +84,7 @@ func (p Payload) MarshalJSON() ([]byte, error) { return p.JSON(), nil }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (p *Payload) UnmarshalJSON(data []byte) (err error) {
+	p.blobs = nil
 	p.json, err = jsonx.Marshal(Payload{json: data}) // checks and compacts
 	return err
 }

@@ -19,6 +19,9 @@ type Reader struct {
 	scanned  int  // buf[start:scanned] holds no LF
 	skipping bool // in a line that is over the limit
 	err      error
+
+	blobs   []byte // the part of the expected blobs that has yet to come
+	discard int    // or its length, if they are not kept
 }
 
 // NewReader returns a Reader with the default line limit.
@@ -51,6 +54,9 @@ func (r *Reader) Line() ([]byte, error) {
 
 // Ready reports whether Line can return without reading.
 func (r *Reader) Ready() bool {
+	if r.Expecting() {
+		return r.err != nil
+	}
 	for {
 		line, whole := r.scan()
 		switch {
@@ -64,6 +70,35 @@ func (r *Reader) Ready() bool {
 			return whole || len(line) > r.Limit || r.err != nil
 		}
 	}
+}
+
+// Expect has the blobs of m, whose line was the last, read into m, or passed over if they are larger than limit. That is
+// done once Expecting returns false. If the Reader is Ready before then, the stream has ended within them.
+func (r *Reader) Expect(m *Message, limit int) {
+	size := m.Payload.blobSize()
+	if size > limit {
+		r.discard = size
+		return
+	}
+	r.blobs = make([]byte, size)
+	rest := r.blobs
+	for i := range m.Payload.blobs {
+		b := &m.Payload.blobs[i]
+		b.Data, rest = rest[:b.Size:b.Size], rest[b.Size:]
+	}
+}
+
+// Expecting reports whether some of the blobs have yet to come.
+func (r *Reader) Expecting() bool {
+	if len(r.blobs) == 0 && r.discard == 0 {
+		r.blobs = nil
+		return false
+	}
+	kept := copy(r.blobs, r.buf[r.start:])
+	passed := min(r.discard, len(r.buf)-r.start)
+	r.advance(kept + passed)
+	r.blobs, r.discard = r.blobs[kept:], r.discard-passed
+	return len(r.blobs) > 0 || r.discard > 0
 }
 
 // Skipping reports whether the end of a line that was over the limit has yet to come.
@@ -94,6 +129,11 @@ func (r *Reader) advance(n int) {
 // serves a source whose Read returns 0 rather than wait.
 func (r *Reader) Fill() bool {
 	const keep = 16 * readSize // the buffer grows for a long line, and shrinks again once the lines are short
+	if len(r.blobs) > 0 {
+		n, err := r.src.Read(r.blobs)
+		r.blobs, r.err = r.blobs[n:], err
+		return n > 0 || err != nil
+	}
 	pending := r.buf[r.start:]
 	switch {
 	case len(pending) == cap(r.buf):

@@ -38,7 +38,7 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 		stdout: &output{name: "stdout", notes: notes}, stderr: &output{name: "stderr", notes: notes},
 		tickets: proc.NewTickets(tickets), inodes: map[int]string{}, exited: make(chan struct{}),
 	}
-	for fd := protocol.FDTickets; fd <= protocol.FDOut; fd++ {
+	for fd := 1; fd <= protocol.FDOut; fd++ {
 		c.inodes[fd] = proc.Inode(p[fd][read])
 	}
 	var errs [3]error
@@ -57,9 +57,9 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	c.drain(c.stderr)
 	go func() {
 		c.exit = c.process.Wait()
-		for _, source := range c.sources() {
-			source.Finish()
-		}
+		c.fromWorker.Finish()
+		c.stdout.finish()
+		c.stderr.finish()
 		close(c.exited)
 	}()
 	return c, nil
@@ -103,14 +103,10 @@ func (c *child) bury(grace time.Duration) *wproto.Error {
 	return e
 }
 
-func (c *child) sources() []*proc.Source {
-	return []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source}
-}
-
 func (c *child) release() {
 	c.tickets.Close()
 	_, _ = c.stdin.Close(), c.toWorker.Close() // either may be closed already
-	for _, source := range c.sources() {
+	for _, source := range []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source} {
 		if source != nil {
 			_ = source.Close()
 		}

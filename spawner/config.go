@@ -25,6 +25,9 @@ type Config struct {
 	Workers int
 	// Queue is how many jobs can wait for a worker before Submit blocks; 10,000 by default.
 	Queue int
+	// MaxWaiting is how many workers the pool can add for those whose jobs wait on the host, say for a slow reader of
+	// their items; 64 by default.
+	MaxWaiting int
 	// Limits bound each request and each result.
 	Limits protocol.Limits
 
@@ -66,6 +69,7 @@ func (c Config) withDefaults() Config {
 	c.Workers = cmp.Or(max(c.Workers, 0), runtime.GOMAXPROCS(0))
 	c.Queue = cmp.Or(max(c.Queue, 0), 10_000)
 	c.MinWorkers = max(c.MinWorkers, 0)
+	c.MaxWaiting = cmp.Or(max(c.MaxWaiting, 0), 64)
 	c.Limits = c.Limits.OrDefault()
 	c.StartTimeout = cmp.Or(max(c.StartTimeout, 0), 30*time.Second)
 	c.Grace = cmp.Or(max(c.Grace, 0), 2*time.Second)

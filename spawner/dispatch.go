@@ -36,15 +36,16 @@ func (s *scheduler) dispatch() {
 			m.sent, m.bytes, t.member = append(m.sent, t), m.bytes+t.size, m
 		}
 		for s.queue.len > 0 && !s.full {
-			m := s.freest()
+			m := s.freest(s.queue.head)
 			if s.full = m == nil; !s.full {
 				stage(m)
 			}
 		}
-		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots {
+		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots && m.waiting == 0 {
 			limit := min(m.slots+int(horizon/max(m.pace, time.Microsecond)), (s.active+s.size-1)/s.size)
 			worthAWrite := 4*len(m.sent) <= 3*limit
-			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room {
+			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room &&
+				!m.needsAll(s.queue.head) {
 				stage(m)
 			}
 		}
@@ -57,15 +58,15 @@ func (s *scheduler) dispatch() {
 
 // freest returns the least busy worker with a free slot, or nil. Of equals it takes the first, which keeps the same few
 // warm. A worker that is on its way out still counts toward the pool's size while it runs a job.
-func (s *scheduler) freest() *member {
+func (s *scheduler) freest(t *task) *member {
 	var idle, shared *member
 	busy := 0
 	for _, m := range s.members {
-		if len(m.sent) > 0 {
+		if m.busy() {
 			busy++
 		}
 		switch {
-		case !m.open() || len(m.sent) >= m.slots:
+		case !m.open() || len(m.sent) >= m.slots || len(m.sent) > 0 && m.needsAll(t):
 		case len(m.sent) == 0 && idle == nil:
 			idle = m
 		case len(m.sent) > 0 && (shared == nil || len(m.sent) < len(shared.sent)):
@@ -136,7 +137,7 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	for i := range replies {
 		s.reply(m, &replies[i])
 	}
-	if len(m.sent) == 0 && s.cfg.IdleTimeout > 0 {
+	if len(m.sent) == 0 && s.idleLimit() > 0 {
 		s.reviewLife(m)
 	}
 	return len(m.sent)-m.slots >= plenty

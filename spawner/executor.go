@@ -16,6 +16,8 @@ type launcher func(ctx context.Context) (executor, error)
 // executor is all that the scheduler knows of a worker. Only run and poll block.
 type executor interface {
 	traits() *traits
+	// onStall sets, before any job is sent, what is called when stalled may have changed.
+	onStall(f func(wireID uint64))
 	// run delivers replies until the worker has died, and returns the outcome of any job that it was running.
 	run(deliver func([]peer.Reply) bool) *wproto.Error
 	// flush starts writing what send, cancel and closeInput have prepared. It is called without the lock.
@@ -32,6 +34,8 @@ type executor interface {
 	// takeBack returns the wire id from which on no job will start, or 0 if all may have.
 	takeBack() uint64
 	cancel(wireID uint64)
+	// stalled reports whether a job waits for its reader.
+	stalled(wireID uint64) bool
 	signal(sig syscall.Signal)
 	closeInput()
 	// release frees what is left after run.
@@ -45,4 +49,7 @@ type traits struct {
 	room    int // bytes that may be sent ahead; 0 without tickets
 	limits  protocol.Limits
 	methods []protocol.Method
+	blobs   bool
+	output  bool // a job can have output of its own
+	alone   bool // for which it must have the worker to itself
 }

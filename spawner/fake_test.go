@@ -189,3 +189,6 @@ func (f *fake) end(i int) (reply func()) {
 		synctest.Wait()
 	}
 }
+
+func (*fake) onStall(func(uint64)) {}
+func (*fake) stalled(uint64) bool  { return false }

@@ -31,12 +31,13 @@ type fleet struct {
 	launches     context.Context // ends when no more workers are wanted
 	stopLaunches context.CancelFunc
 
-	size    int // how many workers may run jobs at once
-	awake   int // how many are wanted; fewer than size after some were stopped for being idle
-	members []*member
-	changed bool // maintain has something to look at
-	aborted bool
-	gone    bool
+	size       int // how many workers may run jobs at once
+	awake      int // how many are wanted; fewer than size after some were stopped for being idle
+	members    []*member
+	anyWaiting bool // some job may be waiting on the host
+	changed    bool // maintain has something to look at
+	aborted    bool
+	gone       bool
 
 	failures int // rounds of failed starts in a row
 	flaps    int // deaths in infancy since the last reply
@@ -54,7 +55,7 @@ func (s *scheduler) open(ctx context.Context, launch launcher) error {
 // maintain starts the workers that are missing, or stops all of them once a closing pool has no job left. It returns
 // true, once, when the last has gone.
 func (s *scheduler) maintain() (gone bool) {
-	if s.awake < s.size && s.queue.len > 0 {
+	if s.queue.len > 0 && s.awake < s.ceiling() {
 		s.wakeWorkers()
 	}
 	if !s.changed || s.gone {
@@ -99,7 +100,7 @@ func (s *scheduler) wakeWorkers() {
 		}
 	}
 	if waiting > 0 {
-		s.awake, s.changed = min(s.awake+waiting, s.size), true
+		s.awake, s.changed = min(s.awake+waiting, s.ceiling()), true
 	}
 }
 
@@ -130,6 +131,9 @@ func (s *scheduler) start(gen *generation, awaited chan<- error) {
 // live is one worker's goroutine.
 func (s *scheduler) live(m *member) {
 	exec, err := m.gen.launch(s.launches)
+	if err == nil {
+		exec.onStall(func(wireID uint64) { s.stalled(m, wireID) })
+	}
 	if s.admit(m, exec, err); err != nil {
 		return
 	}

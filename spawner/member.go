@@ -23,11 +23,12 @@ type member struct {
 	born    time.Time
 	awaited chan<- error // gets the result of its start
 
-	sent   []*task // unanswered and not taken back, in wire order; the first slots of them are running
-	staged int     // how many at the end of sent have yet to be written
-	bytes  int     // their total size
-	owed   int     // taken back and unanswered; no ticket is issued meanwhile
-	served int     // jobs answered
+	sent    []*task // unanswered and not taken back, in wire order; the first slots of them are running
+	staged  int     // how many at the end of sent have yet to be written
+	bytes   int     // their total size
+	owed    int     // taken back and unanswered; no ticket is issued meanwhile
+	waiting int     // how many in sent wait on the host
+	served  int     // jobs answered
 
 	lastReply time.Time     // or when it got a job while idle
 	pace      time.Duration // the recent time between replies
@@ -49,8 +50,15 @@ type member struct {
 
 // open reports whether m can be sent jobs.
 func (m *member) open() bool {
-	return m.state == serving && m.owed == 0 && m.paused == nil && m.served+len(m.sent) < m.maxJobs
+	return m.state == serving && m.owed == 0 && m.paused == nil && m.served+len(m.sent) < m.maxJobs &&
+		(len(m.sent) == 0 || !m.needsAll(m.sent[0]))
 }
+
+// needsAll reports whether t must have m to itself.
+func (m *member) needsAll(t *task) bool { return m.alone && t.output }
+
+// busy reports whether m counts toward the pool's size.
+func (m *member) busy() bool { return min(len(m.sent), m.slots) > m.waiting }
 
 func (m *member) running() []*task { return m.sent[:min(len(m.sent), m.slots)] }
 
@@ -73,9 +81,7 @@ func (m *member) remove(i int) *task {
 	} else {
 		m.sent = m.sent[1:]
 	}
-	m.bytes -= t.size
-	t.member = nil
-	return t
+	return m.disown(t)
 }
 
 // pop takes the last task out of sent.
@@ -83,7 +89,13 @@ func (m *member) pop() *task {
 	last := len(m.sent) - 1
 	t := m.sent[last]
 	m.sent[last], m.sent = nil, m.sent[:last]
-	m.bytes -= t.size
-	t.member = nil
+	return m.disown(t)
+}
+
+func (m *member) disown(t *task) *task {
+	if m.bytes -= t.size; t.waiting {
+		m.waiting--
+	}
+	t.member, t.waiting, t.stalled = nil, false, false
 	return t
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
 )
 
@@ -24,23 +25,70 @@ type output struct {
 	mu      sync.Mutex
 	partial []byte // a line that has not ended yet
 	last    []byte
+	buf     []byte
+	owner   *jobOutput // takes the stream in the log's place
+	exited  bool
 }
 
 // drain reads the stream to its end.
 func (o *output) drain() {
-	buf := make([]byte, longestLogLine)
 	o.source.Each(func() bool {
 		for {
-			n, err := o.source.Read(buf)
+			o.mu.Lock()
+			n, err := o.read()
+			owner := o.owner
+			o.mu.Unlock()
 			if n == 0 {
 				return err == nil
 			}
-			o.write(buf[:n])
+			if owner != nil {
+				owner.await()
+			}
 		}
 	})
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.logPartial()
+}
+
+// read reads once, with mu held.
+func (o *output) read() (int, error) {
+	if o.buf == nil {
+		o.buf = make([]byte, 4*longestLogLine)
+	}
+	n, err := o.source.Read(o.buf)
+	if o.last = keepTail(o.last, o.buf[:n]); o.owner == nil {
+		o.log(o.buf[:n])
+	} else if n > 0 {
+		o.owner.write(o.buf[:n])
+	}
+	return n, err
+}
+
+// lend gives what is printed from now on to a job, or with nil to the log. What is in the pipe goes to the last owner.
+func (o *output) lend(job *wproto.Driver, kind wproto.UpdateKind) {
+	const largestPipe = 1 << 20 // a descendant may print without end
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for total, n := 0, 1; n > 0 && total <= largestPipe; total += n {
+		n, _ = o.read() // drain meets the same error
+	}
+	if o.logPartial(); o.owner != nil {
+		o.owner.end()
+	}
+	if o.owner = nil; job != nil && !o.exited {
+		o.owner = newJobOutput(job, kind)
+	}
+}
+
+// finish has drain read what is left without waiting for anyone.
+func (o *output) finish() {
+	o.source.Finish()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.exited = true; o.owner != nil {
+		o.owner.end()
+	}
 }
 
 // line takes a line that the link has read.
@@ -53,6 +101,10 @@ func (o *output) write(data []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.last = keepTail(o.last, data)
+	o.log(data)
+}
+
+func (o *output) log(data []byte) {
 	for len(data) > 0 {
 		piece, _, ended := bytes.Cut(data[:min(len(data), longestLogLine-len(o.partial))], []byte("\n"))
 		o.partial, data = append(o.partial, piece...), data[len(piece):]

@@ -45,8 +45,7 @@ func (s *scheduler) reviewLife(m *member) {
 	if !m.stale && s.due(m, m.staleAt) {
 		s.outdate(m)
 	}
-	idle := s.cfg.IdleTimeout > 0 && m.state == serving && len(m.sent) == 0 && s.awake > s.cfg.MinWorkers
-	if idle && s.due(m, m.lastReply.Add(s.cfg.IdleTimeout)) {
+	if limit := s.idleLimit(); limit > 0 && m.state == serving && len(m.sent) == 0 && s.due(m, m.lastReply.Add(limit)) {
 		s.awake--
 		s.retire(m)
 	}
@@ -55,6 +54,17 @@ func (s *scheduler) reviewLife(m *member) {
 		s.wake(m, s.now.Add(memoryWatch))
 		go s.enforceMemoryLimit(m, m.exec)
 	}
+}
+
+// idleLimit returns how long a worker may be idle, or 0 if none is to be stopped.
+func (s *scheduler) idleLimit() time.Duration {
+	switch {
+	case s.awake > s.size:
+		return extraIdle
+	case s.awake > s.cfg.MinWorkers:
+		return s.cfg.IdleTimeout
+	}
+	return 0
 }
 
 func (s *scheduler) enforceMemoryLimit(m *member, exec executor) {

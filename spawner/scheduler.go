@@ -157,27 +157,23 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	}
 	now := time.Now()
 	t := spareTasks.Get().(*task)
-	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
-	t.req, t.submitted = req, now
-	if t.deadline, _ = ctx.Deadline(); !t.deadline.IsZero() && req.Timeout == 0 {
-		req.Timeout = t.deadline.Sub(now) // counts toward the line limit
-	}
-	if err := peer.Check(&req, s.traits.Load().limits); err != nil {
+	h := &handle{s: s, task: t}
+	h.Init(s.lastID.Add(1), now, h)
+	t.handle, t.req, t.submitted = h, req, now
+	t.deadline, _ = ctx.Deadline()
+	if err := s.prepare(t); err != nil {
 		s.lock()
 		defer s.unlock()
 		s.counters.count(err)
 		return nil, err
 	}
-	h := &handle{s: s, task: t}
-	h.Init(s.lastID.Add(1), now, h)
-	t.handle, t.size = h, peer.Size(&req)
 	if ctx.Done() != nil {
 		t.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx, h) })
 	}
 
 	s.lockAt(now)
-	if req.QueueTimeout > 0 {
-		t.queueTimer = time.AfterFunc(req.QueueTimeout, func() { s.expire(h) })
+	if t.req.QueueTimeout > 0 {
+		t.queueTimer = time.AfterFunc(t.req.QueueTimeout, func() { s.expire(h) })
 	}
 	admitted, refusal := s.enter(t)
 	var err error
@@ -198,6 +194,27 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return h.Job(), nil
+}
+
+// prepare fits a request to the pool and its workers, or returns why it cannot be sent.
+func (s *scheduler) prepare(t *task) *wproto.Error {
+	req, workers := &t.req, s.traits.Load()
+	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
+	if !workers.blobs {
+		req.Params = req.Params.Inline()
+	}
+	sent := t.outgoing(t.submitted)
+	if err := peer.Check(sent, workers.limits); err != nil {
+		return err
+	}
+	if t.size, t.output = peer.Size(sent), req.WantsOutput(); !t.output {
+		return nil
+	}
+	if !workers.output {
+		return peer.Errorf(protocol.CodeUnavailable, "the job asks for its output, which these workers cannot give: "+
+			"that takes an SDK worker whose private pipes, stdout and stderr lead straight to the host")
+	}
+	return t.RouteOutput(req)
 }
 
 // enter accepts t, refuses it, or returns a channel that tells which it has done.
@@ -239,6 +256,7 @@ func (s *scheduler) admitBlocked() (moved bool) {
 // drop ends a task that waits in either line.
 func (s *scheduler) drop(t *task, why *wproto.Error) {
 	line := t.line
+	s.full = false // it may have been waiting for a worker to itself
 	if line.remove(t); line == &s.blocked {
 		t.admitted <- why
 		s.counters.count(why)

@@ -43,6 +43,9 @@ type task struct {
 	member  *member // that it was sent to, if any
 	wireID  uint64
 	since   time.Time // when it was sent ahead, or when it started
+	output  bool      // its output is its own
+	stalled bool      // it has no credit
+	waiting bool      // it has given up its slot
 	running bool
 	strikes int // deaths at which it was next to start
 
@@ -56,7 +59,7 @@ type task struct {
 var spareTasks = sync.Pool{New: func() any { return new(task) }}
 
 // outgoing returns the request as the worker is to see it, with the time that it really has.
-func (t *task) outgoing() *wproto.Request {
+func (t *task) outgoing(now time.Time) *wproto.Request {
 	if t.deadline.IsZero() && t.req.QueueTimeout == 0 {
 		return &t.req
 	}
@@ -64,7 +67,7 @@ func (t *task) outgoing() *wproto.Request {
 	if req.QueueTimeout = 0; t.deadline.IsZero() {
 		return &req
 	}
-	if left := max(t.deadline.Sub(t.s.now), 1); req.Timeout == 0 || left < req.Timeout {
+	if left := max(t.deadline.Sub(now), 1); req.Timeout == 0 || left < req.Timeout {
 		req.Timeout = left
 	}
 	return &req

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ type worker struct {
 	link  *peer.Link
 	about traits
 	grace time.Duration
+
+	printing atomic.Uint64 // the wire id of the job that owns stdout and stderr, if any
 }
 
 func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) (executor, error) {
@@ -40,7 +43,8 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 		}
 	}
 	w.link = peer.NewLink(c.stdout.source, c.stdin, cfg.Limits, hooks)
-	if err := w.greet(ctx, prog, cfg.StartTimeout); err != nil {
+	w.link.OnLog = func(job *wproto.Driver, method string, r *wproto.Record) { notes.record(w.about.pid, job, method, r) }
+	if err := w.greet(ctx, prog, cfg); err != nil {
 		return nil, err
 	}
 
@@ -52,8 +56,10 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 	}
 	w.about = traits{
 		pid: c.follow(welcome.PID, cfg.Grace), slots: welcome.Concurrency,
-		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods,
+		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods, blobs: w.link.Has(protocol.CapBlobs),
+		alone: w.link.Has(protocol.CapOutput) && w.link.Has(protocol.CapPipes),
 	}
+	w.about.output = w.about.alone || w.link.Has(protocol.CapPool)
 	if w.link.Has(protocol.CapTickets) {
 		w.about.room = wire.Capacity() / 2 // a pipe's pages can be half empty
 	}
@@ -61,13 +67,18 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 }
 
 // greet makes the handshake. If that fails, it ends the process and says why.
-func (w *worker) greet(ctx context.Context, prog *program, timeout time.Duration) error {
+func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
+	timeout := cfg.StartTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStartTimeout)
 	defer cancel()
 	spare := context.AfterFunc(ctx, w.kill)
 	err := w.link.Handshake(protocol.Hello{
-		Capabilities: []string{protocol.CapPipes, protocol.CapTickets, protocol.CapCancel},
-		Inodes:       w.inodes, Args: prog.args,
+		Capabilities: []string{
+			protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
+			protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool,
+		},
+		LogLevel: min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
+		Inodes:   w.inodes, Args: prog.args,
 	})
 	killed := !spare()
 	if err == nil && !killed {
@@ -104,7 +115,14 @@ func (w *worker) greet(ctx context.Context, prog *program, timeout time.Duration
 func (w *worker) traits() *traits { return &w.about }
 
 func (w *worker) run(deliver func([]peer.Reply) bool) *wproto.Error {
-	violation := w.link.Read(deliver)
+	violation := w.link.Read(func(replies []peer.Reply) bool {
+		for i := 0; i < len(replies) && w.printing.Load() != 0; i++ {
+			if w.printing.CompareAndSwap(replies[i].ID, 0) {
+				w.lend(nil)
+			}
+		}
+		return deliver(replies)
+	})
 	e := w.bury(w.grace)
 	if violation != nil {
 		e.Message = fmt.Sprintf("worker %d was killed for a protocol violation: %v", e.PID, violation)
@@ -117,12 +135,25 @@ func (w *worker) send(tasks []*task) int {
 		tasks = tasks[:w.tickets.Issue(w.link.NextID(), len(tasks))]
 	}
 	for _, t := range tasks {
-		t.wireID = w.link.Send(t.outgoing(), &t.Driver)
+		if t.output && w.about.alone {
+			w.lend(&t.Driver)
+			w.printing.Store(w.link.NextID())
+		}
+		t.wireID = w.link.Send(t.outgoing(t.s.now), &t.Driver)
 	}
 	return len(tasks)
 }
 
+// lend gives stdout and stderr to a job, or with nil back to the log.
+func (w *worker) lend(job *wproto.Driver) {
+	w.stdout.lend(job, wproto.StdoutUpdate)
+	w.stderr.lend(job, wproto.StderrUpdate)
+}
+
 func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
+
+func (w *worker) onStall(f func(wireID uint64)) { w.link.OnStall = f }
+func (w *worker) stalled(wireID uint64) bool    { return w.link.Stalled(wireID) }
 
 func (w *worker) cancel(wireID uint64) {
 	if w.link.Has(protocol.CapCancel) {

@@ -12,6 +12,7 @@ type content uint8
 const (
 	holdsAny content = 1 << iota
 	holdsNumber
+	holdsBytes
 	flat // none of those, nor anything else that is special; see isFlat
 )
 
@@ -40,6 +41,9 @@ func inspect(t reflect.Type, seen map[reflect.Type]bool) (c content) {
 	seen[t] = true
 	if t == reflect.TypeFor[json.Number]() {
 		return holdsNumber
+	}
+	if t == reflect.TypeFor[[]byte]() || t == carrier {
+		return holdsBytes
 	}
 	switch t.Kind() {
 	case reflect.Interface:

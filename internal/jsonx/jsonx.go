@@ -28,8 +28,8 @@ var (
 
 	// Custom functions slow down every value, so these sets serve only the types and inputs that need them.
 	encodeNumbers = json.JoinOptions(habits, json.WithMarshalers(json.MarshalToFunc(writeNumber)))
-	decodeExactly = json.JoinOptions(habits, json.WithUnmarshalers(json.JoinUnmarshalers(
-		json.UnmarshalFromFunc(readNumber), json.UnmarshalFromFunc(readAny), json.UnmarshalFromFunc(readPHPForms))))
+	exactly       = json.JoinUnmarshalers(json.UnmarshalFromFunc(readNumber), json.UnmarshalFromFunc(readAny), json.UnmarshalFromFunc(readPHPForms))
+	decodeExactly = json.JoinOptions(habits, json.WithUnmarshalers(exactly))
 	rejectUnknown = json.RejectUnknownMembers(true)
 )
 

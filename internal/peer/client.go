@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/wproto/wproto"
@@ -10,11 +11,36 @@ import (
 // Client is the side of a connection that sends jobs.
 type Client struct {
 	*Writer
+	// OnLog takes the log records that no caller wants. job is nil for one that belongs to none.
+	OnLog func(job *wproto.Driver, method string, r *wproto.Record)
+	// OnStall, if it is set, is called when [Client.Stalled] may have changed for a job.
+	OnStall func(id uint64)
+
 	plain bool // the other side knows only JSON-RPC
+	able  abilities
 
 	mu     sync.Mutex
 	lastID uint64
-	open   map[uint64]*wproto.Driver // sent and not answered
+	open   map[uint64]call // sent and not answered
+}
+
+// abilities are the capabilities in effect.
+type abilities []string
+
+func (a abilities) has(capability string) bool { return slices.Contains(a, capability) }
+
+type call struct {
+	job    *wproto.Driver
+	method string
+	logs   bool
+	credit *credit
+}
+
+func (c *Client) lookup(id uint64) (call, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found, ok := c.open[id]
+	return found, ok
 }
 
 // Reply is the answer to one job.
@@ -39,17 +65,27 @@ func (c *Client) NextID() uint64 {
 // Send puts a job into the next Flush and returns its id. The request must have passed [Check].
 func (c *Client) Send(req *wproto.Request, job *wproto.Driver) uint64 {
 	m := message(req)
-	if c.plain {
+	switch {
+	case c.plain:
 		m.Meta = nil
+	case m.Meta != nil && !c.able.has(protocol.CapPool) && (m.Meta.List || !c.able.has(protocol.CapItems)):
+		m.Meta.Credit, m.Meta.List = 0, false
+	}
+	if _, blobs := m.Payload.Parts(); len(blobs) > 0 && !c.able.has(protocol.CapBlobs) {
+		m.Payload = m.Payload.Inline()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastID++
 	m.ID = protocol.IntID(c.lastID)
 	if c.open == nil {
-		c.open = map[uint64]*wproto.Driver{}
+		c.open = map[uint64]call{}
 	}
-	c.open[c.lastID] = job
+	sent := call{job: job, method: req.Method, logs: req.Logs}
+	if m.Meta != nil && m.Meta.Credit > 0 {
+		sent.credit = &credit{client: c, id: c.lastID, left: m.Meta.Credit}
+	}
+	c.open[c.lastID] = sent
 	c.put(&m)
 	return c.lastID
 }
@@ -60,7 +96,7 @@ func (c *Client) Cancel(id uint64) {
 }
 
 func notification(method string, params any) *protocol.Message {
-	payload, _ := protocol.Encode(params) // the protocol's own types always encode
+	payload, _ := protocol.Encode(params) // fails only for a number with no JSON form, and is then absent
 	return &protocol.Message{Method: method, Payload: payload}
 }
 

@@ -26,6 +26,10 @@ type Exchange struct {
 	ctx      context.Context // made when someone first looks
 	stop     context.CancelFunc
 	onCancel func()
+	answered bool
+	credit   int
+	granted  chan struct{} // wakes a Push; nil if the job has no credit
+	reported time.Time
 }
 
 type exchangeKey struct{}
@@ -97,6 +101,7 @@ func (x *Exchange) cancel() {
 	if onCancel := x.end(); onCancel != nil {
 		onCancel()
 	}
+	x.grant(0)
 }
 
 func (x *Exchange) cancelled() bool {
@@ -115,28 +120,29 @@ func (x *Exchange) end() (onCancel func()) {
 	return onCancel
 }
 
+// Throttled reports whether it has returned false within the last interval.
+func (x *Exchange) Throttled(interval time.Duration) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if time.Since(x.reported) < interval {
+		return true
+	}
+	x.reported = time.Now()
+	return false
+}
+
 // Retire makes the coming reply the worker's last word: it starts no more jobs.
 func (x *Exchange) Retire() { x.retire = true }
 
 // Reply answers the job and frees its slot. It is called exactly once.
 func (x *Exchange) Reply(outcome wproto.Outcome) {
 	x.end()
+	x.mu.Lock()
+	x.answered = true
+	x.mu.Unlock()
+	if x.granted != nil {
+		x.grant(0)
+	}
 	m := outcome.Reply()
 	x.server.answer(x, &m)
-}
-
-// Relay returns a handler that passes each job to r, whose Submit must not block.
-func Relay(r wproto.Runner) func(*Exchange) {
-	return func(x *Exchange) {
-		job, err := r.Submit(context.Background(), x.Request)
-		if err != nil {
-			x.Reply(wproto.Outcome{Error: AsError(err, protocol.CodeUnavailable)})
-			return
-		}
-		x.OnCancel(job.Cancel)
-		job.OnDone(func() {
-			outcome, _ := job.Outcome()
-			x.Reply(outcome)
-		})
-	}
 }

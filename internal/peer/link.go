@@ -28,9 +28,17 @@ type Link struct {
 	deliver   func([]Reply) bool // set while Read runs
 	unhurried bool               // what it last returned
 	batch     []Reply
+	partial   *received // a message whose blobs are on their way
 	overlong  *overlong
 	ended     bool
 	fault     error
+}
+
+// received is a line that was meant as a message.
+type received struct {
+	protocol.Message
+	fault *protocol.Error
+	size  int // of the line and the blobs
 }
 
 // overlong is a line over the limit, whose end has yet to come.
@@ -65,7 +73,7 @@ func (l *Link) attach(in *proc.Source, out io.WriteCloser) {
 
 // Has reports whether a capability is in effect.
 func (l *Link) Has(capability string) bool {
-	return slices.Contains(l.Welcome.Capabilities, capability)
+	return l.able.has(capability)
 }
 
 // Handshake greets the worker. It returns io.EOF if the worker's output ends first.
@@ -118,6 +126,7 @@ func (l *Link) welcome(m *protocol.Message, offered []string) error {
 	}
 	w.Concurrency = max(w.Concurrency, 1)
 	w.Capabilities = slices.DeleteFunc(w.Capabilities, func(c string) bool { return !slices.Contains(offered, c) })
+	l.able = w.Capabilities
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
 	"github.com/wproto/wproto/protocol"
 )
@@ -35,6 +36,15 @@ func (s *Server) read() bool {
 
 func (s *Server) receive(line []byte, b *batch) {
 	m, fault := protocol.Parse(line)
+	if _, blobs := m.Payload.Parts(); len(blobs) > 0 && b != nil {
+		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: a batch has no blobs")
+	} else if len(blobs) > 0 {
+		for s.lines.Expect(&m, s.limits.Blob); s.lines.Expecting(); s.lines.Fill() {
+			if s.lines.Ready() { // cut short
+				return
+			}
+		}
+	}
 	if fault == nil && m.Reply {
 		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: it has no method")
 	}
@@ -60,7 +70,15 @@ func (s *Server) receive(line []byte, b *batch) {
 		s.handshake(&m)
 		return
 	}
-	s.accept(&Exchange{Request: requestOf(&m), id: m.ID, batch: b, refusal: fault})
+	x := &Exchange{Request: requestOf(&m), id: m.ID, batch: b, refusal: fault}
+	if m.Meta != nil && m.Meta.Credit > 0 && !m.ID.IsZero() {
+		x.credit, x.granted = m.Meta.Credit, make(chan struct{}, 1)
+	}
+	x.Request.Stream = x.Request.Stream && x.granted != nil && s.has(protocol.CapItems)
+	if x.granted == nil || !s.has(protocol.CapPool) {
+		x.Request.Output = wproto.OutputLogged
+	}
+	s.accept(x)
 }
 
 // control acts on an rpc. notification.
@@ -69,8 +87,12 @@ func (s *Server) control(m *protocol.Message) {
 	if m.Payload.Decode(&params) != nil {
 		return
 	}
-	if x := s.find(params.ID); x != nil && m.Method == protocol.MethodCancel {
+	switch x := s.find(params.ID); {
+	case x == nil:
+	case m.Method == protocol.MethodCancel:
 		x.cancel()
+	case m.Method == protocol.MethodCredit:
+		x.grant(params.Bytes)
 	}
 }
 

@@ -65,7 +65,12 @@ func (l *Link) pump() (more bool) {
 		if l.overlong != nil && (ready || !l.lines.Skipping()) {
 			l.endOverlong()
 		}
-		if !ready {
+		if r := l.partial; r != nil && !l.lines.Expecting() {
+			l.partial = nil
+			l.take(r)
+			continue
+		}
+		if l.ended = ready && l.partial != nil; l.ended || !ready { // blobs that are cut short are never delivered
 			break
 		}
 		l.next()
@@ -90,22 +95,60 @@ func (l *Link) next() {
 		return
 	}
 	m, isMessage, fault := l.parse(line)
-	switch {
-	case fault != nil:
-		if !m.Reply {
-			m.ID = protocol.NullID()
-		}
-		l.fail(m.ID, protocol.Errorf(protocol.CodeUnreadable, "unreadable reply: %v: %.200q", fault, line))
-	case isMessage && m.Reply:
-		if over := l.limits.Check(&m); over != nil {
-			l.fail(m.ID, over)
-		} else {
-			l.reply(&m)
-		}
-	case isMessage && !l.plain:
-		l.serve(&m)
-	default:
+	if !isMessage || l.plain && fault == nil && !m.Reply {
 		l.hooks.Output(line)
+		return
+	}
+	r := received{m, fault, len(line)}
+	if fault != nil {
+		r.fault = protocol.Errorf(protocol.CodeUnreadable, "unreadable reply: %v: %.200q", fault, line)
+	}
+	_, blobs := m.Payload.Parts()
+	for _, b := range blobs {
+		r.size += min(b.Size, l.limits.Blob)
+	}
+	if r.size >= large {
+		l.source.Grow()
+	}
+	if len(blobs) == 0 {
+		l.take(&r)
+		return
+	}
+	l.partial = new(r)
+	l.lines.Expect(&l.partial.Message, l.limits.Blob)
+}
+
+// take acts on a whole message.
+func (l *Link) take(r *received) {
+	fault := r.fault
+	if fault == nil && (r.Reply || r.ID.IsZero()) {
+		fault = l.limits.Check(&r.Message)
+	}
+	switch {
+	case fault != nil && r.Reply:
+		l.fail(r.ID, fault)
+	case fault != nil: // it may have been an item, so the job cannot be trusted to be whole, nor to have ended
+		l.fail(protocol.NullID(), fault)
+		l.retireWithLast(l.Has(protocol.CapItems))
+	case r.Reply:
+		l.reply(&r.Message)
+	case !r.ID.IsZero():
+		l.serve(&r.Message)
+	default:
+		if err := l.notified(&r.Message, r.size); err != nil {
+			l.violated(err)
+		}
+	}
+}
+
+func (l *Link) violated(why error) {
+	l.hooks.Kill()
+	l.ended, l.fault = true, why
+}
+
+func (l *Link) retireWithLast(retire bool) {
+	if last := len(l.batch) - 1; retire && last >= 0 {
+		l.batch[last].Retire = true
 	}
 }
 
@@ -115,9 +158,7 @@ func (l *Link) endOverlong() {
 	l.overlong = nil
 	if killed := !o.kill.Stop(); killed || !o.noise {
 		l.fail(protocol.NullID(), protocol.Errorf(protocol.CodeResultTooLarge, "%v", o.err))
-		if last := len(l.batch) - 1; killed && last >= 0 {
-			l.batch[last].Retire = true
-		}
+		l.retireWithLast(killed || l.Has(protocol.CapBlobs)) // what follows could be the line's blobs
 	}
 }
 
@@ -133,8 +174,7 @@ func (l *Link) reply(m *protocol.Message) {
 		}
 		id, open := l.oldest()
 		if open > 1 && l.Welcome.Concurrency > 1 {
-			l.hooks.Kill()
-			l.ended, l.fault = true, fmt.Errorf("a reply belongs to none of its jobs: %w", m.Error)
+			l.violated(fmt.Errorf("a reply belongs to none of its jobs: %w", m.Error))
 			return
 		}
 		m.ID = protocol.IntID(id)
@@ -146,12 +186,10 @@ func (l *Link) reply(m *protocol.Message) {
 	}
 }
 
-// serve takes a request or a notification from the worker.
+// serve takes a request from the worker.
 func (l *Link) serve(m *protocol.Message) {
-	if !m.ID.IsZero() {
-		l.put(&protocol.Message{ID: m.ID, Reply: true, Error: protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)})
-		l.Flush()
-	}
+	l.put(&protocol.Message{ID: m.ID, Reply: true, Error: protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)})
+	l.Flush()
 }
 
 // line is the next whole line. What a death cut short is never taken as a message.

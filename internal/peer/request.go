@@ -15,6 +15,9 @@ func message(req *wproto.Request) protocol.Message {
 		Timeout: milliseconds(req.Timeout), QueueTimeout: milliseconds(req.QueueTimeout), Attempt: req.Attempt,
 		Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent,
 	}
+	if meta.Output = req.WantsOutput(); req.Stream || meta.Output {
+		meta.Credit, meta.List = creditWindow, !req.Stream
+	}
 	if meta != (protocol.Meta{}) {
 		m.Meta = new(meta)
 	}
@@ -26,6 +29,9 @@ func requestOf(m *protocol.Message) wproto.Request {
 	if meta := m.Meta; meta != nil {
 		req.Timeout, req.QueueTimeout, req.Attempt = duration(meta.Timeout), duration(meta.QueueTimeout), meta.Attempt
 		req.Name, req.Tag, req.Traceparent = meta.Name, meta.Tag, meta.Traceparent
+		if req.Stream = meta.Credit > 0 && !meta.List; meta.Output {
+			req.Output = wproto.OutputLive
+		}
 	}
 	return req
 }

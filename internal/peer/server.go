@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -21,6 +22,8 @@ type Server struct {
 	Handle func(*Exchange)
 	// Blocking says that Handle runs the job before it returns.
 	Blocking bool
+	// Pool says that jobs run in other processes, which have output of their own.
+	Pool bool
 	// Start runs once before the first job, and returns the worker's slots, methods and limits.
 	Start func(args protocol.Payload) (protocol.Welcome, error)
 
@@ -30,6 +33,10 @@ type Server struct {
 	limits  protocol.Limits
 	slots   int
 	tickets bool
+	abilities
+	logLevel string
+
+	unmetered atomic.Bool // no more credit can come
 
 	mu       sync.Mutex
 	waiting  []*Exchange               // received and not started, in order
@@ -39,6 +46,7 @@ type Server struct {
 	reading  bool                      // a goroutine holds the reader's role
 	starting bool                      // a goroutine is in a Handle that does not block, which keeps jobs in order
 	ended    bool                      // there will be no more input
+	halted   bool                      // Serve returns once the running jobs have ended
 	retired  bool                      // jobs are answered "not started"
 	err      error                     // what Serve returns
 	done     chan struct{}
@@ -56,11 +64,17 @@ func (s *Server) work() {
 		case s.canStart():
 			s.startNext()
 		case s.canRead():
+			s.checkDone()
 			s.reading = true
 			s.mu.Unlock()
 			more := s.read()
 			s.mu.Lock()
-			s.reading, s.ended = false, s.ended || !more
+			if s.reading, s.ended = false, s.ended || !more; s.ended {
+				s.unmetered.Store(true)
+				for _, x := range s.running {
+					x.grant(0)
+				}
+			}
 		default:
 			s.checkDone()
 			return
@@ -75,7 +89,7 @@ func (s *Server) canStart() bool {
 func (s *Server) canRead() bool { return !s.reading && !s.ended && s.backlog < maxBacklog }
 
 func (s *Server) checkDone() {
-	if s.ended && len(s.waiting) == 0 && len(s.running) == 0 {
+	if (s.ended || s.halted) && len(s.waiting) == 0 && len(s.running) == 0 {
 		select {
 		case s.done <- struct{}{}:
 		default:
@@ -179,7 +193,9 @@ func (s *Server) answer(x *Exchange, m *protocol.Message) {
 	}
 	s.mu.Unlock()
 
-	m.ID = x.id
+	if m.ID = x.id; x.batch != nil || !s.has(protocol.CapBlobs) {
+		m.Payload = m.Payload.Inline()
+	}
 	s.fit(m)
 	if x.batch != nil {
 		x.batch.add(m, s.out)
@@ -236,7 +252,7 @@ func (s *Server) Stop() {
 func (s *Server) halt() []*Exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.retired, s.ended = true, true
+	s.retired, s.halted = true, true
 	s.checkDone()
 	return slices.Clone(s.running)
 }

@@ -58,10 +58,18 @@ func (s *Server) handshake(m *protocol.Message) {
 	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
 
 	holds := func(fd int) bool { return proc.Claim(fd, hello.Inodes[fd]) }
+	pipes := slices.Contains(hello.Capabilities, protocol.CapPipes) && holds(protocol.FDIn) && holds(protocol.FDOut)
+	same := func(fd, as int) bool { return hello.Inodes[as] != "" && proc.Inode(fd) == hello.Inodes[as] }
 	able := map[string]bool{
-		protocol.CapPipes:   holds(protocol.FDIn) && holds(protocol.FDOut),
-		protocol.CapTickets: holds(protocol.FDTickets),
-		protocol.CapCancel:  true,
+		protocol.CapPipes:    pipes,
+		protocol.CapOutput:   !s.Pool && pipes && same(int(s.stdout.Fd()), 1) && same(2, 2),
+		protocol.CapPool:     s.Pool,
+		protocol.CapItems:    true,
+		protocol.CapProgress: true,
+		protocol.CapLog:      true,
+		protocol.CapBlobs:    true,
+		protocol.CapTickets:  holds(protocol.FDTickets),
+		protocol.CapCancel:   true,
 	}
 	w := &s.welcome
 	w.Protocol, w.PID = protocol.Version, os.Getpid()
@@ -72,6 +80,7 @@ func (s *Server) handshake(m *protocol.Message) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.abilities, s.logLevel = w.Capabilities, hello.LogLevel
 	s.tickets = slices.Contains(w.Capabilities, protocol.CapTickets)
 	if slices.Contains(w.Capabilities, protocol.CapPipes) {
 		_ = proc.ReleaseStdio(s.stdin, s.stdout) // at worst, prints go on reaching stderr
@@ -84,7 +93,7 @@ func (s *Server) handshake(m *protocol.Message) {
 // start runs the start-up code. If that fails, the request id gets the error.
 func (s *Server) start(id protocol.ID, args protocol.Payload) bool {
 	s.mu.Lock()
-	ended := s.ended
+	ended := s.ended || s.halted
 	s.mu.Unlock()
 	if ended {
 		return false

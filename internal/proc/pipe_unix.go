@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -64,6 +65,7 @@ type Source struct {
 	fd       int
 	gate     *gate
 	finished atomic.Bool
+	grown    sync.Once
 	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
 
@@ -114,6 +116,9 @@ func (s *Source) Finish() {
 // What came while it was muted may never wake Each, so the poller must then empty the pipe.
 func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
 
+// Grow makes the pipe hold more, if the system allows.
+func (s *Source) Grow() { s.grown.Do(func() { growPipe(s.fd) }) }
+
 // Close closes the pipe, once nothing reads it.
 func (s *Source) Close() error { return s.gate.close() }
 
@@ -121,6 +126,7 @@ func (s *Source) Close() error { return s.gate.close() }
 type Sink struct {
 	end
 	capacity int
+	grown    sync.Once
 
 	// The arguments and results of tryFD, which is kept so that TryWrite allocates nothing.
 	tryFD func(uintptr) bool
@@ -140,6 +146,11 @@ func NewSink(fd int) *Sink {
 
 // Capacity returns the number of bytes that the pipe held when it was made.
 func (s *Sink) Capacity() int { return s.capacity }
+
+// Grow makes the pipe hold more, if the system allows.
+func (s *Sink) Grow() {
+	s.grown.Do(func() { _ = s.raw.Control(func(fd uintptr) { growPipe(int(fd)) }) })
+}
 
 func (s *Sink) Write(p []byte) (int, error) { return s.file.Write(p) }
 

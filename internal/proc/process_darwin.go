@@ -46,3 +46,5 @@ func pipeCapacity(int) int { return 64 << 10 }
 
 // Memory is not measured here.
 func Memory(int) int64 { return 0 }
+
+func growPipe(int) {}

@@ -77,3 +77,5 @@ func pipeCapacity(fd int) int {
 	size, _ := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
 	return max(size, 0)
 }
+
+func growPipe(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 1<<20) }

@@ -19,3 +19,6 @@ func Printable(s string) string {
 	}
 	return b.String()
 }
+
+// Line is Printable for text that must stay on one line.
+func Line(s string) string { return strings.ReplaceAll(Printable(s), "\n", `\n`) }

@@ -57,14 +57,14 @@ func (b *binder) bind(params wproto.Payload, target any) *wproto.Error {
 	if !b.isStruct {
 		return invalid(params.Decode(target))
 	}
-	data := params.JSON()
+	data, blobs := params.Parts()
 	if data[0] != '{' {
 		var err error
 		if data, err = b.byName(data); err != nil {
 			return invalid(err)
 		}
 	}
-	if err := jsonx.UnmarshalKnown(data, target); err != nil || !b.anyRequired {
+	if err := jsonx.UnmarshalBlobs(data, blobs, target, true); err != nil || !b.anyRequired {
 		return invalid(err)
 	}
 	var given []string

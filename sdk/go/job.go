@@ -20,12 +20,8 @@ type Job struct {
 
 // JobFrom returns the job that ctx belongs to, or the zero Job outside one.
 func JobFrom(ctx context.Context) Job {
-	var req *wproto.Request
-	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
-		req = &local.req
-	} else if x := peer.From(ctx); x != nil {
-		req = &x.Request
-	} else {
+	req, _ := from(ctx)
+	if req == nil {
 		return Job{}
 	}
 	return Job{Method: req.Method, Attempt: max(req.Attempt, 1), Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent}
@@ -37,12 +33,40 @@ type localKey struct{}
 type localJob struct {
 	wproto.Driver
 	req    wproto.Request
+	ctx    context.Context
 	cancel context.CancelFunc
+	ahead  chan struct{} // holds a token for each item that its reader has yet to take
 }
 
 func (j *localJob) Cancel()                   { j.cancel() }
 func (*localJob) Signal(syscall.Signal) error { return wproto.ErrShared }
 func (*localJob) Assist()                     {}
+
+// Release implements wproto.Meter.
+func (j *localJob) Release(int) { <-j.ahead }
+
+type localHost struct{ job *localJob }
+
+func (localHost) Limits() protocol.Limits { return protocol.Limits{}.OrDefault() }
+func (localHost) LogLevel() string        { return "trace" }
+
+func (h localHost) Push(u wproto.Update) error {
+	j := h.job
+	switch {
+	case u.Kind == wproto.LogUpdate && !j.req.Logs:
+		return peer.ErrUnwanted
+	case u.Kind != wproto.ItemUpdate:
+		j.Push(u, 0, nil)
+		return nil
+	}
+	select {
+	case j.ahead <- struct{}{}:
+		j.Push(u, 0, j)
+		return nil
+	case <-j.ctx.Done():
+		return j.ctx.Err()
+	}
+}
 
 // Submit runs a job in this process, on a goroutine of its own, with the same binding, hooks and errors as under a
 // host. The first call runs OnStart with no arguments. It is meant for tests.
@@ -53,13 +77,17 @@ func (w *Worker) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, e
 	if err := peer.Check(&req, protocol.Limits{}.OrDefault()); err != nil {
 		return nil, err
 	}
-	j := &localJob{req: req}
+	if req.WantsOutput() {
+		return nil, peer.Errorf(protocol.CodeUnavailable, "a job in its caller's process has no output of its own")
+	}
+	j := &localJob{req: req, ahead: make(chan struct{}, 64)}
 	ctx = context.WithValue(ctx, localKey{}, j)
 	if req.Timeout > 0 {
 		ctx, j.cancel = context.WithTimeout(ctx, req.Timeout)
 	} else {
 		ctx, j.cancel = context.WithCancel(ctx)
 	}
+	j.ctx = ctx
 	j.Init(w.lastID.Add(1), time.Now(), j)
 	j.Start(0, time.Now())
 	go func() {

@@ -1,0 +1,181 @@
+package jsonx
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/base64"
+	"iter"
+	"reflect"
+	"strconv"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Blob is binary data that stands beside some JSON, in which a string equal to Ref takes its place.
+type Blob struct {
+	Ref  string `json:"ref"`
+	Size int    `json:"size"`
+	Data []byte `json:"-"`
+}
+
+// coder is the state of one call that handles blobs. It is reused, since its options are slow to build.
+type coder struct {
+	encode, decode json.Options
+	blobs          []Blob
+	byRef          map[string]Blob
+	prefix         string
+	uses           int
+}
+
+var (
+	carrier reflect.Type
+	coders  sync.Pool
+)
+
+// SetCarrier names the type that holds JSON with its blobs, so that they survive its being part of a larger value. It
+// is called once, before any other use.
+func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob) P) {
+	carrier = reflect.TypeFor[P]()
+	coders.New = func() any {
+		c := &coder{}
+		c.encode = json.JoinOptions(habits, json.WithMarshalers(json.JoinMarshalers(
+			json.MarshalToFunc(writeNumber), json.MarshalToFunc(c.writeBytes),
+			json.MarshalToFunc(func(enc *jsontext.Encoder, p P) error {
+				data, blobs := split(p)
+				for _, b := range blobs {
+					c.add(b)
+				}
+				return enc.WriteValue(data)
+			}))))
+		c.decode = json.JoinOptions(habits, json.WithUnmarshalers(json.JoinUnmarshalers(
+			json.UnmarshalFromFunc(c.readBytes),
+			json.UnmarshalFromFunc(func(dec *jsontext.Decoder, p *P) error {
+				raw, err := dec.ReadValue()
+				if err == nil {
+					*p = join(bytes.Clone(raw), c.within(raw))
+				}
+				return err
+			}), exactly)))
+		return c
+	}
+}
+
+func (c *coder) done() {
+	*c = coder{encode: c.encode, decode: c.decode}
+	coders.Put(c)
+}
+
+// MarshalBlobs is Marshal, with a blob for each []byte. The bytes are copied, so the caller can reuse them.
+func MarshalBlobs(v any) ([]byte, []Blob, error) {
+	if holds(v)&(holdsAny|holdsBytes) == 0 {
+		data, err := Marshal(v)
+		return data, nil, err
+	}
+	c := coders.Get().(*coder)
+	defer c.done()
+	data, err := json.Marshal(v, c.encode)
+	return data, c.blobs, explain(err)
+}
+
+func (c *coder) writeBytes(enc *jsontext.Encoder, data []byte) error {
+	if c.prefix == "" {
+		c.prefix = rand.Text() + "-"
+	}
+	ref := c.prefix + strconv.Itoa(len(c.blobs))
+	c.add(Blob{ref, len(data), bytes.Clone(data)})
+	return enc.WriteToken(jsontext.String(ref))
+}
+
+func (c *coder) add(b Blob) {
+	if c.byRef == nil {
+		c.byRef = map[string]Blob{}
+	}
+	if _, listed := c.byRef[b.Ref]; !listed {
+		c.byRef[b.Ref], c.blobs = b, append(c.blobs, b)
+	}
+}
+
+// UnmarshalBlobs is Unmarshal, or with known UnmarshalKnown. A []byte gets a copy of a blob's bytes, and any other
+// target its base64.
+func UnmarshalBlobs(data []byte, blobs []Blob, v any, known bool) error {
+	if len(blobs) > 0 && holds(v)&holdsBytes != 0 {
+		c := coders.Get().(*coder)
+		defer c.done()
+		c.byRef = index(blobs)
+		refs := 0
+		for range c.refs(data) {
+			refs++
+		}
+		if json.Unmarshal(data, v, c.decode, json.RejectUnknownMembers(known)) == nil && c.uses == refs {
+			return nil
+		}
+	}
+	if data = Inline(data, blobs); known {
+		return UnmarshalKnown(data, v)
+	}
+	return Unmarshal(data, v)
+}
+
+func (c *coder) readBytes(dec *jsontext.Decoder, target *[]byte) error {
+	raw, err := dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	ref, _ := String(raw)
+	if b, ok := c.byRef[ref]; ok {
+		c.uses++
+		*target = append([]byte{}, b.Data...)
+		return nil
+	}
+	return json.Unmarshal(raw, target, habits)
+}
+
+// within returns the blobs that data refers to.
+func (c *coder) within(data []byte) []Blob {
+	var found coder
+	for _, b := range c.refs(data) {
+		c.uses++
+		found.add(b)
+	}
+	return found.blobs
+}
+
+// refs yields each blob that a string in data stands for, with the offset of the string's first character.
+func (c *coder) refs(data []byte) iter.Seq2[int, Blob] {
+	return func(yield func(int, Blob) bool) {
+		for i := 0; i < len(data); i++ {
+			if data[i] != '"' {
+				continue
+			}
+			start := i + 1
+			i = closingQuote(data, i)
+			if b, ok := c.byRef[string(data[start:i])]; ok && !yield(start, b) {
+				return
+			}
+		}
+	}
+}
+
+func index(blobs []Blob) map[string]Blob {
+	byRef := make(map[string]Blob, len(blobs))
+	for _, b := range blobs {
+		byRef[b.Ref] = b
+	}
+	return byRef
+}
+
+// Inline returns data with each blob's base64 in place of its ref.
+func Inline(data []byte, blobs []Blob) []byte {
+	if len(blobs) == 0 {
+		return data
+	}
+	var out []byte
+	done := 0
+	for at, b := range (&coder{byRef: index(blobs)}).refs(data) {
+		out = base64.StdEncoding.AppendEncode(append(out, data[done:at]...), b.Data)
+		done = at + len(b.Ref)
+	}
+	return append(out, data[done:]...)
+}

@@ -1,0 +1,58 @@
+package spawner
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/wproto/wproto"
+)
+
+// outputBacklog is how far a job's output can be ahead of its reader before the job has to wait.
+const outputBacklog = 1 << 20
+
+// jobOutput carries one stream to the job that owns it.
+type jobOutput struct {
+	job  *wproto.Driver
+	kind wproto.UpdateKind
+
+	mu      sync.Mutex
+	room    sync.Cond
+	backlog int
+	ended   bool
+}
+
+func newJobOutput(job *wproto.Driver, kind wproto.UpdateKind) *jobOutput {
+	o := &jobOutput{job: job, kind: kind}
+	o.room.L = &o.mu
+	return o
+}
+
+func (o *jobOutput) write(data []byte) {
+	const overhead = 128
+	o.Release(-len(data) - overhead)
+	o.job.Push(wproto.Update{Kind: o.kind, Data: bytes.Clone(data)}, len(data)+overhead, o)
+}
+
+// Release implements wproto.Meter.
+func (o *jobOutput) Release(cost int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.backlog -= cost
+	o.room.Broadcast()
+}
+
+// await returns once there is room, or no more can come than the pipe holds.
+func (o *jobOutput) await() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.backlog > outputBacklog && !o.ended {
+		o.room.Wait()
+	}
+}
+
+func (o *jobOutput) end() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.ended = true
+	o.room.Broadcast()
+}

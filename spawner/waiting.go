@@ -1,0 +1,48 @@
+package spawner
+
+import "time"
+
+// extraIdle is how long a worker beyond the pool's size stays once it has nothing to do.
+const extraIdle = 5 * time.Second
+
+// stalled is called when a job on m may have run out of credit, or got more.
+func (s *scheduler) stalled(m *member, wireID uint64) {
+	s.lock()
+	defer s.unlock()
+	if i := m.find(wireID); i >= 0 {
+		m.sent[i].stalled = m.exec.stalled(wireID)
+		s.reviewWaiting(m.sent[i])
+	}
+}
+
+// reviewWaiting frees the slot of a job that waits on the host, or takes it again. The job keeps its process.
+func (s *scheduler) reviewWaiting(t *task) {
+	m, waiting := t.member, t.stalled
+	if m == nil || waiting == t.waiting {
+		return
+	}
+	if t.waiting = waiting; !waiting {
+		m.waiting--
+		return
+	}
+	m.waiting++
+	s.full, s.anyWaiting = false, true
+	if len(m.sent) > m.slots {
+		s.takeBack(m)
+	}
+}
+
+// ceiling returns how many workers the pool may have now: one more for each whose jobs all wait.
+func (s *scheduler) ceiling() int {
+	if !s.anyWaiting {
+		return s.size
+	}
+	extra := 0
+	s.anyWaiting = false
+	for _, m := range s.members {
+		if s.anyWaiting = s.anyWaiting || m.waiting > 0; m.state == serving && m.waiting > 0 && !m.busy() {
+			extra++
+		}
+	}
+	return s.size + min(extra, s.cfg.MaxWaiting)
+}
