@@ -24,6 +24,9 @@ func main() {
 	hooks(w)
 	values(w)
 	behaviour(w)
+	items(w)
+	notes(w)
+	blobs(w)
 	w.Main()
 }
 
