@@ -14,6 +14,7 @@ const outputBacklog = 1 << 20
 type jobOutput struct {
 	job  *wproto.Driver
 	kind wproto.UpdateKind
+	held func(change int) // is given 1 before the stream waits for its reader, and -1 after
 
 	mu      sync.Mutex
 	room    sync.Cond
@@ -21,8 +22,8 @@ type jobOutput struct {
 	ended   bool
 }
 
-func newJobOutput(job *wproto.Driver, kind wproto.UpdateKind) *jobOutput {
-	o := &jobOutput{job: job, kind: kind}
+func newJobOutput(job *wproto.Driver, kind wproto.UpdateKind, held func(int)) *jobOutput {
+	o := &jobOutput{job: job, kind: kind, held: held}
 	o.room.L = &o.mu
 	return o
 }
@@ -44,11 +45,20 @@ func (o *jobOutput) Release(cost int) {
 // await returns once there is room, or no more can come than the pipe holds.
 func (o *jobOutput) await() {
 	o.mu.Lock()
+	full := o.full()
+	if o.mu.Unlock(); !full {
+		return
+	}
+	o.held(1)
+	defer o.held(-1)
+	o.mu.Lock()
 	defer o.mu.Unlock()
-	for o.backlog > outputBacklog && !o.ended {
+	for o.full() {
 		o.room.Wait()
 	}
 }
+
+func (o *jobOutput) full() bool { return o.backlog > outputBacklog && !o.ended }
 
 func (o *jobOutput) end() {
 	o.mu.Lock()

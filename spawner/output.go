@@ -66,7 +66,7 @@ func (o *output) read() (int, error) {
 }
 
 // lend gives what is printed from now on to a job, or with nil to the log. What is in the pipe goes to the last owner.
-func (o *output) lend(job *wproto.Driver, kind wproto.UpdateKind) {
+func (o *output) lend(job *wproto.Driver, kind wproto.UpdateKind, held func(int)) {
 	const largestPipe = 1 << 20 // a descendant may print without end
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -77,7 +77,7 @@ func (o *output) lend(job *wproto.Driver, kind wproto.UpdateKind) {
 		o.owner.end()
 	}
 	if o.owner = nil; job != nil && !o.exited {
-		o.owner = newJobOutput(job, kind)
+		o.owner = newJobOutput(job, kind, held)
 	}
 }
 

@@ -27,6 +27,7 @@ type worker struct {
 	grace time.Duration
 
 	printing atomic.Uint64 // the wire id of the job that owns stdout and stderr, if any
+	held     atomic.Int64  // how many of the two wait for that job's reader
 }
 
 func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) (executor, error) {
@@ -146,14 +147,23 @@ func (w *worker) send(tasks []*task) int {
 
 // lend gives stdout and stderr to a job, or with nil back to the log.
 func (w *worker) lend(job *wproto.Driver) {
-	w.stdout.lend(job, wproto.StdoutUpdate)
-	w.stderr.lend(job, wproto.StderrUpdate)
+	w.stdout.lend(job, wproto.StdoutUpdate, w.hold)
+	w.stderr.lend(job, wproto.StderrUpdate, w.hold)
+}
+
+// hold lets a job whose output waits give up its slot, since its reader may be waiting for another job.
+func (w *worker) hold(change int) {
+	w.held.Add(int64(change))
+	w.link.OnStall(w.printing.Load())
 }
 
 func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
 
 func (w *worker) onStall(f func(wireID uint64)) { w.link.OnStall = f }
-func (w *worker) stalled(wireID uint64) bool    { return w.link.Stalled(wireID) }
+
+func (w *worker) stalled(wireID uint64) bool {
+	return w.link.Stalled(wireID) || w.held.Load() > 0 && w.printing.Load() == wireID
+}
 
 func (w *worker) cancel(wireID uint64) {
 	if w.link.Has(protocol.CapCancel) {
