@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,11 +19,18 @@ import (
 
 func callCommand(con *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "call METHOD [JSON] [flags] -- CMD...",
-		Short:   "Run one job and print its result as JSON",
-		Example: `  wproto call add '{"a":2,"b":3}' -- php worker.php`,
+		Use:   "call METHOD [JSON] [flags] -- CMD...",
+		Short: "Run one job and print its result as JSON",
+		Example: `  wproto call add '{"a":2,"b":3}' -- php worker.php
+  wproto call resize '{"width":200}' --blob image=in.jpg --save out.jpg -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).calling(cmd)
+	var c call
+	f := cmd.Flags()
+	f.BoolVar(&c.stream, "stream", false, "print each item as a JSON line, as it comes")
+	blobs := f.StringArray("blob", nil, "pass a file as a blob parameter, as `NAME=FILE`; - is stdin; can be repeated")
+	f.StringVar(&c.save, "save", "", "write a blob result, or with --stream the blob items, to `FILE`; - is stdout")
+	f.StringVar(&c.jobOutput, "job-output", "", "pass on what the job prints, or append it to a file: `live|FILE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command, err := splitArgs(cmd, args, 1, "METHOD", "JSON")
 		if err != nil {
@@ -30,6 +40,9 @@ func callCommand(con *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := c.check(); err != nil {
+			return err
+		}
 		var params wproto.Payload
 		if len(own) > 1 {
 			var bad *wproto.Error
@@ -37,13 +50,67 @@ func callCommand(con *console) *cobra.Command {
 				return bad
 			}
 		}
-		return runCall(con, cfg, &flags.jobFlags, own[0], params)
+		if c.params, err = withBlobs(params, *blobs, int64(cfg.Limits.Blob)); err != nil {
+			return err
+		}
+		c.method = own[0]
+		return c.run(con, cfg, &flags.jobFlags)
 	}
 	return cmd
 }
 
-func runCall(con *console, cfg spawner.Config, jobs *jobFlags, method string, params wproto.Payload) error {
+// call is one job, and where its channels go.
+type call struct {
+	method    string
+	params    any
+	stream    bool
+	save      string
+	jobOutput string
+}
+
+func (c *call) check() error {
+	switch {
+	case c.jobOutput == "capture":
+		return errors.New("call's --job-output takes live or a file; write ./capture for a file of that name")
+	case c.save == "-" && c.jobOutput == "live":
+		return errors.New("--save - and --job-output live cannot share stdout")
+	case c.save == "-" && isTerminal(os.Stdout):
+		return errors.New("--save - writes raw bytes, and stdout is a terminal")
+	}
+	return nil
+}
+
+func (c *call) options(con *console, out *printer) (opts []wproto.Option) {
+	if isTerminal(con.file) {
+		opts = append(opts, drawProgress(con))
+	}
+	if c.jobOutput == "live" {
+		opts = append(opts, liveOutput(con, out))
+	} else if c.jobOutput != "" {
+		opts = append(opts, wproto.AppendOutput(c.jobOutput))
+	}
+	return opts
+}
+
+// values yields the job's items, or its result alone.
+func (c *call) values(ctx context.Context, r wproto.Runner, opts []wproto.Option) iter.Seq2[wproto.Payload, error] {
+	if c.stream {
+		return wproto.Stream[wproto.Payload](ctx, r, c.method, c.params, opts...)
+	}
+	return func(yield func(wproto.Payload, error) bool) {
+		yield(wproto.Call[wproto.Payload](ctx, r, c.method, c.params, opts...))
+	}
+}
+
+func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error) {
 	sig := watchSignals()
+	var file *saved
+	if c.save != "" {
+		if file, err = openSaved(c.save); err != nil {
+			return failure(fmt.Errorf("--save %s: %w", c.save, err))
+		}
+		defer func() { _ = file.discard() }()
+	}
 	pool, err := jobs.start(cfg, sig)
 	if err != nil {
 		return startFailure(err, sig)
@@ -56,20 +123,38 @@ func runCall(con *console, cfg spawner.Config, jobs *jobFlags, method string, pa
 		}
 	})
 
-	result, err := wproto.Call[wproto.Payload](context.Background(), pool, method, params)
-	if err != nil {
+	ctx, abandon := context.WithCancel(context.Background())
+	defer abandon()
+	out := &printer{batch: batch{to: con.stdout(), broken: abandon}}
+	var jobErr, saveErr error
+	for value, err := range c.values(ctx, pool, c.options(con, out)) {
+		if jobErr = err; err != nil {
+			break
+		}
+		if file == nil {
+			out.print(value)
+		} else if saveErr = file.write(value); saveErr != nil {
+			break
+		}
+	}
+	con.setStatus("")
+	if file != nil && jobErr == nil && saveErr == nil {
+		saveErr = file.keep()
+	}
+	if err := cmp.Or(out.close(), saveErr); err != nil {
+		return writeFailure(err)
+	}
+	if jobErr != nil {
 		// The worker's last log lines come before the report, unless its handler is still running.
-		if !errors.Is(err, wproto.ErrTimeout) {
+		if !errors.Is(jobErr, wproto.ErrTimeout) {
 			pool.close()
 		}
-		con.say("%s", report(peer.AsError(err, protocol.CodeInternal)))
-	} else if _, err := fmt.Fprintf(con.stdout(), "%s\n", result.JSON()); err != nil {
-		return writeFailure(err)
+		con.say("%s", report(peer.AsError(jobErr, protocol.CodeInternal)))
 	}
 	switch {
 	case sig.first.Err() != nil:
 		return exitWith(exitInterrupted)
-	case err != nil:
+	case jobErr != nil:
 		return exitWith(exitFailure)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/rivo/uniseg"
 	"golang.org/x/term"
 
 	"github.com/wproto/wproto/internal/text"
@@ -17,20 +18,21 @@ const eraseLine = "\r\x1b[K"
 type console struct {
 	file *os.File
 
-	mu     sync.Mutex
-	status string
+	mu      sync.Mutex
+	status  string
+	midLine bool // a line on the terminal is unfinished, so the status line is not shown
 }
 
 func newConsole(file *os.File) *console { return &console{file: file} }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// Write takes whole lines.
+// Write implements io.Writer.
 func (c *console) Write(p []byte) (int, error) { return above{c, c.file}.Write(p) }
 
 func (c *console) say(format string, args ...any) { fmt.Fprintf(c, "wproto: "+format+"\n", args...) }
 
-// stdout returns the writer for results, which takes whole lines and changes them only for a terminal.
+// stdout returns the writer for results, which changes them only for a terminal.
 func (c *console) stdout() io.Writer {
 	if isTerminal(os.Stdout) {
 		return above{c, os.Stdout}
@@ -41,18 +43,29 @@ func (c *console) stdout() io.Writer {
 // setStatus replaces the status line, or with "" removes it.
 func (c *console) setStatus(status string) {
 	if width, _, err := term.GetSize(int(c.file.Fd())); err == nil && width > 0 {
-		runes := []rune(status)
-		status = string(runes[:min(len(runes), width-1)]) // a line that wraps cannot be erased
+		status = fit(status, width-1) // a line that wraps cannot be erased
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if status != c.status {
-		c.status = status
-		fmt.Fprint(c.file, eraseLine+status)
+		if c.status = status; !c.midLine {
+			fmt.Fprint(c.file, eraseLine+status)
+		}
 	}
 }
 
-// above writes lines for people to read, above the console's status line.
+// fit returns as much of s as takes up no more than width columns.
+func fit(s string, width int) string {
+	for characters := uniseg.NewGraphemes(s); characters.Next(); {
+		if width -= characters.Width(); width < 0 {
+			end, _ := characters.Positions()
+			return s[:end]
+		}
+	}
+	return s
+}
+
+// above writes text for people to read, above the console's status line.
 type above struct {
 	*console
 	to *os.File
@@ -61,8 +74,13 @@ type above struct {
 func (a above) Write(p []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.status != "" {
+	if a.status != "" && !a.midLine {
 		fmt.Fprint(a.file, eraseLine)
+	}
+	if len(p) > 0 {
+		a.midLine = p[len(p)-1] != '\n'
+	}
+	if a.status != "" && !a.midLine {
 		defer fmt.Fprint(a.file, a.status)
 	}
 	if _, err := a.to.WriteString(text.Printable(string(p))); err != nil {

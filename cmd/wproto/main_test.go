@@ -25,11 +25,15 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"wproto": main})
 }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata", "") }
+
+// runScripts runs a directory of scripts, with $VIA as a command to put before the worker's.
+func runScripts(t *testing.T, dir, via string) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Dir: dir,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("WORKER", worker)
+			env.Setenv("VIA", via)
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			return nil
 		},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -23,6 +24,7 @@ func mapCommand(con *console) *cobra.Command {
 	flags := addPoolFlags(cmd).sized(cmd).calling(cmd)
 	path := cmd.Flags().String("input", "-", "read `FILE`; - is stdin")
 	name := cmd.Flags().String("lines", "", "read plain text, and pass each line as the parameter `NAME`")
+	jobOutput := cmd.Flags().String("job-output", "", "add what each job prints to its line, in base64, or append it to a file: `capture|FILE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command, err := splitArgs(cmd, args, 1, "METHOD")
 		if err != nil {
@@ -31,6 +33,9 @@ func mapCommand(con *console) *cobra.Command {
 		cfg, err := flags.config(command, con)
 		if err != nil {
 			return err
+		}
+		if *jobOutput == "live" {
+			return errors.New("map's --job-output takes capture or a file; write ./live for a file of that name")
 		}
 		parse, file := paramsParser(jsonParams), os.Stdin
 		if cmd.Flags().Changed("lines") {
@@ -42,12 +47,12 @@ func mapCommand(con *console) *cobra.Command {
 			}
 			defer file.Close()
 		}
-		return runMap(con, cfg, &flags.jobFlags, own[0], file, parse)
+		return runMap(con, cfg, &flags.jobFlags, own[0], *jobOutput, file, parse)
 	}
 	return cmd
 }
 
-func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method string, file *os.File, parse paramsParser) error {
+func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method, jobOutput string, file *os.File, parse paramsParser) error {
 	sig := watchSignals()
 	pool, err := jobs.start(cfg, sig)
 	if err != nil {
@@ -58,19 +63,31 @@ func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method string, fil
 	ctx, abandon := context.WithCancel(context.Background())
 	defer abandon()
 	window := max(1024, 4*cfg.Workers)
+	var (
+		target   wproto.Runner = pool
+		captured *capturing
+		opts     []wproto.Option
+	)
+	if jobOutput == "capture" {
+		window = max(64, 4*cfg.Workers) // each job in it holds its output
+		captured = &capturing{pool, make(chan *wproto.Job, 2*window)}
+		target, opts = captured, append(opts, wproto.CaptureOutput())
+	} else if jobOutput != "" {
+		opts = append(opts, wproto.AppendOutput(jobOutput))
+	}
 	progress := newProgress(con, file)
 	in := newInput(file, parse, cfg.Limits.Line, window)
-	out := newOutput(con.stdout(), progress, func() {
+	out := &batch{to: con.stdout(), caughtUp: progress.draw, broken: func() {
 		abandon()
 		in.stop()
 		pool.closed()
-	})
+	}}
 	context.AfterFunc(sig.first, func() {
 		in.stop()
 		con.say("finishing the jobs already submitted; interrupt again to stop them")
 	})
 
-	for result, err := range wproto.Map[wproto.Payload](ctx, pool, method, in.params, wproto.WithWindow(window)) {
+	for result, err := range wproto.Map[wproto.Payload](ctx, target, method, in.params, append(opts, wproto.WithWindow(window))...) {
 		if ctx.Err() != nil {
 			break
 		}
@@ -79,9 +96,16 @@ func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method string, fil
 		if err != nil && line.refusal == nil {
 			outcome.Error = peer.AsError(err, protocol.CodeInternal)
 		}
-		out.write(line, outcome)
+		out.add(func(buf []byte) []byte {
+			progress.count(outcome.Status(), line.end)
+			if buf = appendOutcome(buf, line.number, outcome); captured != nil {
+				buf = captured.appendOutput(buf, line)
+			}
+			return append(buf, "}\n"...)
+		})
 	}
-	if err := out.close(); err != nil {
+	err = out.close()
+	if progress.erase(); err != nil {
 		return writeFailure(err)
 	}
 	pool.close() // the workers' last log lines come before the summary

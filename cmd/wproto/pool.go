@@ -18,6 +18,7 @@ import (
 type poolFlags struct {
 	jobFlags
 	cfg      spawner.Config
+	maxBlob  size
 	args     string
 	logLevel string
 	trace    bool
@@ -33,6 +34,8 @@ func addPoolFlags(cmd *cobra.Command) *poolFlags {
 	f.StringVar(&p.args, "args", "", "give `JSON` to each worker's start-up hook")
 	f.IntVar(&p.cfg.Limits.Line, "max-line", p.cfg.Limits.Line, "refuse a request or a result of more than `BYTES`")
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
+	p.maxBlob = size(p.cfg.Limits.Blob)
+	f.Var(&p.maxBlob, "max-blob", "refuse a request, a result or an item with more than `SIZE` of blobs")
 	p.cfg.StartTimeout, p.cfg.Grace = 30*time.Second, 2*time.Second
 	f.Var((*duration)(&p.cfg.Timeout), "timeout", "stop a job that has run for `TIME`, such as 30s")
 	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
@@ -67,6 +70,7 @@ func (p *poolFlags) calling(cmd *cobra.Command) *poolFlags {
 // config checks the flags, and returns the pool that they and the worker command describe.
 func (p *poolFlags) config(command []string, con *console) (spawner.Config, error) {
 	cfg := p.cfg
+	cfg.Limits.Blob = int(p.maxBlob)
 	if cfg.Command = command; len(command) == 0 {
 		return cfg, errors.New("no worker command: put it after --, as in: -- php worker.php")
 	}
@@ -75,7 +79,7 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 		value, least int
 	}{
 		{"-j", cfg.Workers, 1}, {"--queue-size", cfg.Queue, 1}, {"--max-line", cfg.Limits.Line, 1}, {"--max-depth", cfg.Limits.Depth, 1},
-		{"--retries", p.retries, 0}, {"--max-jobs", cfg.Recycle.Jobs, 0}, {"--min-workers", cfg.MinWorkers, 0},
+		{"--max-blob", cfg.Limits.Blob, 1}, {"--retries", p.retries, 0}, {"--max-jobs", cfg.Recycle.Jobs, 0}, {"--min-workers", cfg.MinWorkers, 0},
 	} {
 		if flag.value < flag.least {
 			return cfg, fmt.Errorf("%s must be at least %d, not %d", flag.name, flag.least, flag.value)

@@ -34,14 +34,19 @@ func newProgress(con *console, input *os.File) *progress {
 	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		p.size = info.Size()
 	}
-	p.bar = progressbar.NewOptions64(p.size,
+	p.bar = newBar(p.size)
+	p.draw()
+	return p
+}
+
+// newBar returns a bar to be read with String. A size of -1 is unknown.
+func newBar(size int64) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(size,
 		progressbar.OptionSetWriter(io.Discard), // the console draws it
 		progressbar.OptionSetWidth(20),
 		progressbar.OptionShowDescriptionAtLineEnd(),
 		progressbar.OptionSetSpinnerChangeInterval(0), // no ticker
 	)
-	p.draw()
-	return p
 }
 
 func (p *progress) count(status wproto.Status, offset int64) {

@@ -61,6 +61,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, late *latePool, sig *signals, 
 		starting sync.Mutex // a signal can end Serve while Start is running
 		relay    func(*peer.Exchange)
 	)
+	server.Pool = true
 	server.Handle = func(x *peer.Exchange) { relay(x) }
 	server.Start = func(args protocol.Payload) (protocol.Welcome, error) {
 		starting.Lock()
