@@ -4,6 +4,7 @@
 
 declare(strict_types=1);
 
+use Wproto\Blob;
 use Wproto\Exception\CancelledException;
 use Wproto\Exception\JobException;
 use Wproto\Job;
@@ -12,7 +13,8 @@ use Wproto\Worker;
 require __DIR__ . '/../../../sdk/php/autoload.php';
 
 $state = (object) ['args' => null, 'spoiled' => false];
-$worker = new Worker(isolate: ($argv[1] ?? '') === 'isolate');
+$mode = $argv[1] ?? '';
+$worker = new Worker(isolate: $mode === 'isolate', concurrency: $mode === 'fibers' ? 8 : max(1, (int) $mode));
 
 $worker->onStart(function (mixed $args) use ($state): void {
     $state->args = $args;
@@ -93,6 +95,45 @@ $worker->handle('record', function (Job $job, string $path, string $line, int $m
 $worker->handle('spoil', function () use ($state): string {
     $state->spoiled = true;
     return 'spoiled';
+});
+
+$worker->handle('count', function (int $to, bool $fail = false, int $pad = 0): Generator {
+    for ($i = 0; $to < 0 || $i < $to; $i++) {
+        yield $pad > 0 ? str_repeat('x', $pad) : $i;
+    }
+    if ($fail) {
+        throw new RuntimeException('failed after the last item');
+    }
+});
+$worker->handle('items', function (mixed $values): Generator {
+    foreach ($values as $value) {
+        yield match ($value) {
+            'nan' => NAN,
+            'blob' => new Blob("\x00\xff"),
+            default => $value,
+        };
+    }
+});
+$worker->handle('progress', function (Job $job, int $steps): void {
+    for ($step = 1; $step <= $steps; $step++) {
+        $job->progress($step, $steps, "step $step");
+    }
+});
+$worker->handle('log', function (Job $job, string $level, string $message, mixed $fields = [], int $count = 1): void {
+    for (; $count > 0; $count--) {
+        $job->log($level, $message, (array) $fields);
+    }
+});
+$worker->handle('reverse', fn (Blob $data): Blob => new Blob(strrev($data->bytes)));
+$worker->handle('mirror', fn (Blob $data): Blob => $data);
+$worker->handle('blobs', function (array $parts): array {
+    $parts = array_map(fn (Blob|string $part) => is_string($part) ? new Blob(base64_decode($part)) : $part, $parts);
+    return ['sizes' => array_map(fn (Blob $part): int => strlen($part->bytes), $parts), 'parts' => $parts];
+});
+$worker->handle('bytes', fn (int $size): Blob => new Blob(str_pad('', $size, pack('C*', ...range(0, 250)))));
+$worker->handle('write', function (Blob $stdout = new Blob(''), Blob $stderr = new Blob('')): void {
+    echo $stdout->bytes;
+    fwrite(STDERR, $stderr->bytes);
 });
 
 $worker->run();

@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace Wproto;
 
+use Psr\Log\LoggerInterface;
 use Wproto\Exception\CancelledException;
+use Wproto\Internal\Application;
+use Wproto\Internal\Record;
 
 /** The context of a running job. Labels that the caller left out are empty strings. */
 final class Job
@@ -16,18 +19,20 @@ final class Job
     /** The caller's W3C trace context. */
     public readonly string $traceparent;
     private readonly ?float $deadline;
+    private float $nextProgress = 0.0;
 
     /**
      * @internal
      * @param int|float|string|null $id the request's id, unique only within this worker; null for a notification
      * @param array<array-key, mixed> $meta
-     * @param (\Closure(float): bool)|null $awaitCancel waits at most that many seconds, and says if it was cancelled
+     * @param string|null $key the id as JSON text
      */
     public function __construct(
         public readonly int|float|string|null $id,
         public readonly string $method,
-        array $meta = [],
-        private readonly ?\Closure $awaitCancel = null,
+        array $meta,
+        private readonly Application $app,
+        private readonly ?string $key,
     ) {
         $attempt = $meta['attempt'] ?? null;
         $name = $meta['name'] ?? null;
@@ -50,7 +55,7 @@ final class Job
     /** Whether the host has asked the job to stop. Never blocks. */
     public function isCancelled(): bool
     {
-        return $this->awaitCancel !== null && ($this->awaitCancel)(0.0);
+        return $this->app->channel->isCancelled($this->key);
     }
 
     /** @throws CancelledException */
@@ -61,19 +66,51 @@ final class Job
         }
     }
 
-    /** @throws CancelledException as soon as the job is cancelled */
+    /**
+     * With concurrency above 1, other jobs run meanwhile.
+     *
+     * @throws CancelledException as soon as the job is cancelled
+     */
     public function sleep(float $seconds): void
     {
         $end = self::now() + $seconds;
         do {
-            // An hour at most, so that INF is a valid length.
-            $wait = \min(3600.0, \max(0.0, $end - self::now()));
-            if ($this->awaitCancel === null) {
-                \usleep(\max(0, (int) ($wait * 1e6)));
-            } elseif (($this->awaitCancel)($wait)) {
+            if ($this->app->channel->pause($this->key, \max(0.0, $end - self::now()))) {
                 throw new CancelledException();
             }
         } while (self::now() < $end);
+    }
+
+    /** Cheap to call often: a report within 50 ms of the last is left out, unless $done has reached $total. */
+    public function progress(int|float $done, int|float|null $total = null, string $message = ''): void
+    {
+        $now = self::now();
+        $due = $now >= $this->nextProgress || ($total !== null && $done >= $total);
+        if ($due && \is_finite((float) $done) && \is_finite((float) $total)) {
+            $this->nextProgress = $now + 0.05;
+            $this->app->channel->progress($this->key, $done, $total, $message);
+        }
+    }
+
+    /**
+     * @param string $level trace, debug, info, warn or error, or one of PSR-3's
+     * @param array<array-key, mixed> $fields a value with no JSON form is described instead
+     */
+    public function log(string $level, string $message, array $fields = []): void
+    {
+        $this->app->channel->log($this->key, new Record($level, $message, $fields));
+    }
+
+    /** A PSR-3 logger for this job. Needs psr/log. */
+    public function logger(): LoggerInterface
+    {
+        return $this->app->logger(fn (): ?string => $this->key);
+    }
+
+    /** The worker's loop. */
+    public function loop(): Loop
+    {
+        return $this->app->loop();
     }
 
     private static function now(): float

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Wproto;
 
+use Psr\Log\LoggerInterface;
 use Wproto\Exception\JobException;
 use Wproto\Internal\Application;
 use Wproto\Internal\LocalCall;
@@ -15,10 +16,31 @@ final class Worker
 {
     private readonly Application $app;
 
-    /** @param bool $isolate run each job in a fork of the started application; needs pcntl and FFI */
-    public function __construct(private readonly bool $isolate = false)
+    /**
+     * @param bool $isolate run each job in a fork of the started application; needs pcntl and FFI
+     * @param int $concurrency how many jobs run at once, as fibers on loop()
+     */
+    public function __construct(private readonly bool $isolate = false, private readonly int $concurrency = 1)
     {
+        if ($concurrency < 1) {
+            throw new \InvalidArgumentException("concurrency must be 1 or more, not $concurrency");
+        }
+        if ($isolate && $concurrency > 1) {
+            throw new \InvalidArgumentException('isolate runs one job at a time: drop concurrency, and add workers');
+        }
         $this->app = new Application();
+    }
+
+    /** The loop that runs the jobs if concurrency is above 1. Otherwise it runs only when you run it. */
+    public function loop(): Loop
+    {
+        return $this->app->loop();
+    }
+
+    /** A PSR-3 logger for the application's services, whose records name the running job. Needs psr/log. */
+    public function logger(): LoggerInterface
+    {
+        return $this->app->logger(fn (): ?string => $this->app->channel->current());
     }
 
     /**
@@ -85,7 +107,7 @@ final class Worker
     /** Serves jobs until the input ends or SIGTERM arrives, then ends the process. */
     public function run(): never
     {
-        exit((new Server($this->app, $this->isolate))->serve());
+        (new Server($this->app, $this->isolate, $this->concurrency))->serve();
     }
 
     /**
@@ -94,11 +116,19 @@ final class Worker
      *
      * @param array<array-key, mixed>|object $params
      * @param array<string, mixed> $meta timeout (milliseconds), attempt, name, tag, traceparent
-     * @return mixed the result, with JSON objects as arrays
+     * @param \Closure|null $onProgress takes done, total and message
+     * @param \Closure|null $onLog takes level, message and fields; without it, records go to stderr
+     * @return mixed the result or the list of items, with JSON objects as arrays
      * @throws JobException with the code and message that a host would get
      */
-    public function call(string $method, array|object $params = [], array $meta = [], mixed $args = null): mixed
-    {
-        return LocalCall::run($this->app, $method, $params, $meta, $args);
+    public function call(
+        string $method,
+        array|object $params = [],
+        array $meta = [],
+        mixed $args = null,
+        ?\Closure $onProgress = null,
+        ?\Closure $onLog = null,
+    ): mixed {
+        return (new LocalCall($onProgress, $onLog))->run($this->app, $method, $params, $meta, $args);
     }
 }

@@ -4,8 +4,9 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-use Wproto\Exception\CancelledException;
+use Psr\Log\LoggerInterface;
 use Wproto\Job;
+use Wproto\Loop;
 
 /** The user's handlers and hooks, and the order in which they run. Knows nothing of the wire. */
 final class Application
@@ -30,8 +31,28 @@ final class Application
     public bool $terminated = false;
     /** Whether the code now running is a handler's, so that a signal may throw into it. */
     public bool $interruptible = false;
-    /** @var (\Closure(float): bool)|null see Job */
-    public ?\Closure $awaitCancel = null;
+    /** False if jobs take turns, so that $interruptible cannot tell whose code is running. */
+    public bool $exclusive = true;
+    public Channel $channel;
+    private ?Loop $loop = null;
+
+    public function __construct()
+    {
+        $this->channel = new LocalCall();
+    }
+
+    public function loop(): Loop
+    {
+        return $this->loop ??= new Loop();
+    }
+
+    /** @param \Closure(): ?string $key names the job that a record belongs to */
+    public function logger(\Closure $key): LoggerInterface
+    {
+        return \interface_exists(LoggerInterface::class)
+            ? new Logger(fn (Record $record) => $this->channel->log($key(), $record))
+            : throw new \LogicException('logger() needs the psr/log package; Job::log() works without it');
+    }
 
     /** @param mixed $args decoded to objects; they bind to each hook's first parameter */
     public function start(mixed $args): void
@@ -68,31 +89,35 @@ final class Application
     public function run(
         Method $method,
         int|float|string|null $id,
+        ?string $key,
         array $params,
         bool $named,
         bool $shaped,
         array $meta,
-        int $depth,
-    ): string {
+        Limits $limits,
+    ): string|Payload {
         $job = $method->wantsJob || $this->beforeJob !== [] || $this->afterJob !== []
-            ? new Job($id, $method->name, $meta, $this->awaitCancel)
+            ? new Job($id, $method->name, $meta, $this, $key)
             : null;
         $args = $method->bind($params, $named, $shaped, $job);
         try {
             try {
-                $this->interruptible = true;
+                $this->interruptible = $this->exclusive;
                 if ($this->terminated) {
-                    $this->terminate();
+                    throw Interruption::exception();
                 }
                 foreach ($this->beforeJob as $hook) {
                     $hook($job);
                 }
                 $result = ($method->handler)(...$args);
+                if ($result instanceof \Generator) {
+                    return $this->channel->items($key, $result, $meta['credit'] ?? null);
+                }
             } finally {
                 $this->interruptible = false;
             }
             // Before the hooks reset any state that the result refers to.
-            return Json::result($result, $depth);
+            return Json::value($result, $limits);
         } finally {
             if ($this->afterJob) {
                 $this->spoiled = self::runAll($this->afterJob, $job);
@@ -106,7 +131,7 @@ final class Application
         $this->terminated = true;
         if ($this->interruptible) {
             $this->interruptible = false;
-            throw new CancelledException('cancelled by SIGTERM');
+            throw Interruption::exception();
         }
     }
 

@@ -66,6 +66,13 @@ final class FatalGuard
         return $limit > 0 ? \max(65536, ($limit - \memory_get_usage(true)) >> 3) : \PHP_INT_MAX;
     }
 
+    /** The most bytes of blobs that there is memory to read in pieces, join and answer with as many. */
+    public static function affordableBlob(): int
+    {
+        $line = self::affordableLine();
+        return $line === \PHP_INT_MAX ? $line : \intdiv($line, 7) * 16;
+    }
+
     private static function memoryLimit(): int
     {
         $setting = \strtolower(\trim((string) \ini_get('memory_limit')));

@@ -5,13 +5,13 @@ declare(strict_types=1);
 namespace Wproto\Internal;
 
 /**
- * One end of the link between a parent and the fork that runs a job. The link carries whole messages, one a line, and
- * the job's outcome, which is marked by its first byte and held until the fork has ended.
+ * One end of the link between a parent and the fork that runs a job. The link carries the protocol's own messages.
+ * The job's outcome is a reply with the id 0, which is held until the fork has ended.
  */
 final class Fork
 {
-    private const RESULT = '=';
-    private const ERROR = '!';
+    private const RESULT = '{"jsonrpc":"2.0","id":0,"result":';
+    private const ERROR = '{"jsonrpc":"2.0","id":0,"error":';
     /** The longest wait, in microseconds, for a signal that lands just before it. */
     private const TICK = 100_000;
     private const SIGNALS = [
@@ -21,27 +21,39 @@ final class Fork
 
     public readonly Reader $reader;
     public readonly Writer $writer;
-    private string|Failure|null $outcome = null;
+    private string|Payload|Failure|null $outcome = null;
+    private bool $cancelled = false;
+    private bool $closed = false;
 
     /**
      * @param int $pid the fork's, or 0 in the fork itself
      * @param resource $stream
      */
-    public function __construct(public readonly int $pid, mixed $stream, int $limit, private readonly Engine $engine)
-    {
+    public function __construct(
+        public readonly int $pid,
+        mixed $stream,
+        private readonly Session $session,
+        private readonly Engine $engine,
+    ) {
         \stream_set_read_buffer($stream, 0);
         \stream_set_timeout($stream, -1);
+        $limits = $session->limits;
         // An error cannot always be cut to a very low limit.
-        $this->reader = new Reader($stream, \max($limit, 4096));
-        $this->writer = new Writer($stream);
+        $this->reader = new Reader($stream, \max($limits->line, 4096), $session->controls);
+        $this->writer = new Writer($stream, $limits);
+        $this->writer->exposed = false;
+        if ($pid === 0) {
+            // The parent has to hold them too.
+            $limits->blob = \min($limits->blob, $session->reader->blobLimit ?? $limits->blob);
+        } else {
+            $this->reader->blobLimit = \PHP_INT_MAX;
+        }
     }
 
     /** In the fork: hands the outcome to the parent. */
-    public function report(string|Failure $outcome, Writer $wire): void
+    public function report(string|Payload|Failure $outcome): void
     {
-        $this->writer->send(\is_string($outcome)
-            ? self::RESULT . "$outcome\n"
-            : self::ERROR . $outcome->toJson($wire->lineLimit - 1, $wire->depthLimit) . "\n");
+        $this->writer->reply('0', $outcome);
     }
 
     /**
@@ -49,61 +61,98 @@ final class Fork
      *
      * @param string|null $key the job's id as JSON text
      */
-    public function await(?string $key, Reader $in, Writer $out, Application $app): string|Failure
+    public function await(?string $key): string|Payload|Failure
     {
-        $cancelled = $terminated = false;
+        $in = $this->session->reader;
+        $controls = $this->session->controls;
+        $key ??= '';
+        $controls->claimed[$key] = true;
+        // The fork has its own copy of what came before it.
+        $controls->collect($key);
+        $terminated = false;
         $status = 0;
         do {
-            if (!$terminated && $app->terminated) {
+            if (!$terminated && $this->session->app->terminated) {
                 $terminated = true;
                 $this->engine->kill($this->pid, \SIGTERM);
             }
-            if (!$cancelled && $key !== null && isset($in->cancels[$key])) {
-                $cancelled = true;
-                $cancel = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.cancel\",\"params\":{\"id\":$key}}\n";
-                // The fork may be gone already.
-                Streams::quietly(fn (): mixed => \fwrite($this->reader->stream, $cancel));
+            $news = isset($controls->credits[$key]) || (!$this->cancelled && isset($controls->cancels[$key]));
+            [$readable, $writable] = $this->wait($in, !$this->closed && ($news || $in->ended));
+            if ($writable) {
+                $this->tell($key, $in->ended);
             }
-            if (\in_array($in->stream, $this->wait($in), true)) {
+            if (\in_array($in->stream, $readable, true)) {
                 $in->fill(0.0);
             }
-            $this->relay($out);
+            $this->relay();
             // A descendant can keep the link open, so its end is only a hint.
             $gone = \pcntl_waitpid($this->pid, $status, $this->reader->ended ? 0 : \WNOHANG);
         } while ($gone === 0 || ($gone < 0 && \pcntl_get_last_error() === \PCNTL_EINTR));
-        $this->relay($out);
+        while ($this->relay()) {
+            continue;
+        }
         $outcome = $this->outcome;
         return $outcome === null || ($outcome instanceof Failure && $outcome->errorCode === Protocol::CRASHED)
             ? $this->crash((int) $status, $outcome)
             : $outcome;
     }
 
-    /** @return array<array-key, mixed> the streams that can be read */
-    private function wait(Reader $in): array
+    /** @return array{array<array-key, mixed>, bool} the streams that can be read, and whether the link has room */
+    private function wait(Reader $in, bool $toWrite): array
     {
         $read = $in->ended ? [$this->reader->stream] : [$this->reader->stream, $in->stream];
-        return Streams::quietly(static function () use ($read): array {
+        $write = $toWrite ? [$this->reader->stream] : [];
+        return Streams::quietly(static function () use ($read, $write): array {
             $none = null;
-            return \stream_select($read, $none, $none, 0, self::TICK) ? $read : [];
+            return \stream_select($read, $write, $none, 0, self::TICK) ? [$read, (bool) $write] : [[], false];
         });
     }
 
-    private function relay(Writer $out): void
+    /** Passes on the host's credit and cancellation, and the end of its input. */
+    private function tell(string $key, bool $ended): void
     {
-        // A line that the end of the link cut short is never taken.
-        while ($this->reader->fill(0.0) && !$this->reader->ended) {
-            foreach ($this->reader->drain() as $line) {
-                if ($line === null) {
-                    $this->outcome = $out->tooLarge();
-                } elseif (\str_starts_with($line, self::RESULT)) {
-                    $this->outcome = \substr($line, 1);
-                } elseif (\str_starts_with($line, self::ERROR)) {
-                    $this->outcome = Failure::fromJson(\substr($line, 1));
-                } elseif ($line !== '') {
-                    $out->send("$line\n");
-                }
+        $controls = $this->session->controls;
+        $bytes = \min($controls->collect($key), \PHP_INT_MAX);
+        $text = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.credit\",\"params\":{\"id\":$key,\"bytes\":$bytes}}\n";
+        if (isset($controls->cancels[$key])) {
+            $this->cancelled = true;
+            $text .= "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.cancel\",\"params\":{\"id\":$key}}\n";
+        }
+        $this->closed = $ended;
+        // The fork may be gone already.
+        Streams::quietly(fn (): bool => \fwrite($this->reader->stream, $text) !== false
+            && $ended && \stream_socket_shutdown($this->reader->stream, \STREAM_SHUT_WR));
+    }
+
+    /** Reads the link once, and says whether anything came. A message that its end cut short is never taken. */
+    private function relay(): bool
+    {
+        if (!$this->reader->fill(0.0) || $this->reader->ended) {
+            return false;
+        }
+        $out = $this->session->writer;
+        $lines = '';
+        foreach ($this->reader->drain() as $message) {
+            $line = $message instanceof Payload ? $message->json : $message;
+            if ($line === null) {
+                $this->outcome = $this->session->limits->refuse(\PHP_INT_MAX, 0);
+            } elseif (\str_starts_with($line, self::RESULT)) {
+                $json = \substr($line, \strlen(self::RESULT), -1);
+                $this->outcome = $message instanceof Payload ? new Payload($json, $message->blobs) : $json;
+            } elseif (\str_starts_with($line, self::ERROR)) {
+                $this->outcome = Failure::fromJson(\substr($line, \strlen(self::ERROR), -1));
+            } elseif ($message instanceof Payload) {
+                $out->send($lines);
+                $lines = '';
+                $out->message('', new Payload(\substr($line, 0, -1), $message->blobs), '');
+            } elseif ($line !== '') {
+                $lines .= "$line\n";
             }
         }
+        if ($lines !== '') {
+            $out->send($lines);
+        }
+        return true;
     }
 
     private function crash(int $status, ?Failure $fatal): Failure

@@ -7,28 +7,32 @@ namespace Wproto\Internal;
 /** What a host offers in rpc.initialize, cut down to what this process can accept. */
 final class Handshake
 {
-    public readonly int $line;
-    public readonly int $depth;
+    public readonly int $logRank;
     public readonly mixed $args;
     public readonly ?Tickets $tickets;
     /** @var array{resource, resource}|null the private pipes: from the host, and to it */
     public readonly ?array $pipes;
-    private readonly bool $cancel;
+    /** @var array<string, bool> whether each is in effect */
+    public readonly array $capabilities;
 
     /**
      * @param array<array-key, mixed> $params
+     * @param Limits $limits set to the host's
      * @throws Failure if the version is not supported
      */
-    public function __construct(array $params)
+    public function __construct(array $params, private readonly Limits $limits)
     {
         $version = $params['protocol'] ?? null;
         if ((!\is_int($version) && !\is_float($version)) || $version < Protocol::VERSION) {
             throw new Failure(Protocol::UNSUPPORTED_VERSION, 'unsupported protocol version: this worker speaks 1');
         }
-        $limits = (array) ($params['limits'] ?? []);
-        $this->line = self::limit($limits['line'] ?? null, Protocol::DEFAULT_LINE);
+        $given = (array) ($params['limits'] ?? []);
+        $limits->line = self::limit($given['line'] ?? null, Protocol::DEFAULT_LINE);
         // PHP keeps a depth in 32 bits.
-        $this->depth = \min(1 << 30, self::limit($limits['depth'] ?? null, Protocol::DEFAULT_DEPTH));
+        $limits->depth = \min(1 << 30, self::limit($given['depth'] ?? null, Protocol::DEFAULT_DEPTH));
+        $limits->blob = self::limit($given['blob'] ?? null, Protocol::DEFAULT_BLOB);
+        $level = $params['log_level'] ?? null;
+        $this->logRank = Record::RANKS[\is_string($level) ? $level : ''] ?? Record::RANKS['info'];
         $this->args = $params['args'] ?? null;
 
         $offered = (array) ($params['capabilities'] ?? []);
@@ -42,24 +46,31 @@ final class Handshake
         $out = $open('pipes', 5, 'w');
         $this->tickets = $tickets === null ? null : new Tickets($tickets);
         $this->pipes = $in === null || $out === null ? null : [$in, $out];
-        $this->cancel = \in_array('cancel', $offered, true);
+        $capabilities = [
+            'pipes' => $this->pipes !== null,
+            'tickets' => $this->tickets !== null,
+            'output' => $this->pipes !== null && $open('output', 1, 'w') !== null && $open('output', 2, 'w') !== null,
+        ];
+        foreach (['cancel', 'items', 'progress', 'log', 'blobs'] as $name) {
+            $capabilities[$name] = \in_array($name, $offered, true);
+        }
+        $this->capabilities = $capabilities;
     }
 
-    /** @param int $line the longest line that this worker takes */
-    public function result(Application $app, int $line): string
+    /** $line and $blob are the limits on what this worker takes. */
+    public function result(Application $app, int $slots, int $line, int $blob): string
     {
-        $accepted = ['pipes' => $this->pipes !== null, 'tickets' => $this->tickets !== null, 'cancel' => $this->cancel];
         $result = [
             'protocol' => Protocol::VERSION,
             'pid' => \getmypid(),
-            'concurrency' => 1,
-            'limits' => ['line' => $line],
-            'capabilities' => \array_keys(\array_filter($accepted)),
+            'concurrency' => $slots,
+            'limits' => ['line' => $line] + ($this->capabilities['blobs'] ? ['blob' => $blob] : []),
+            'capabilities' => \array_keys(\array_filter($this->capabilities)),
         ];
         $methods = \array_map(static fn (Method $method): array => $method->describe(), \array_values($app->methods));
         $full = Json::text($result + ['methods' => $methods]);
         // The list is optional, and must not push the reply and its envelope over a low limit.
-        return \strlen($full) + 128 <= $this->line ? $full : Json::text($result);
+        return \strlen($full) + 128 <= $this->limits->line ? $full : Json::text($result);
     }
 
     private static function limit(mixed $value, int $default): int

@@ -23,7 +23,8 @@ final class Isolation
     public function begin(): void
     {
         // Or each fork would compile them.
-        \array_map(\class_exists(...), [Job::class, CancelledException::class, Fork::class]);
+        $classes = [Job::class, CancelledException::class, Fork::class, Items::class, Payload::class, Record::class];
+        \array_map(\class_exists(...), $classes);
         // A host signals the whole group. SIGCHLD needs a handler to end a wait.
         foreach ([\SIGHUP, \SIGINT, \SIGQUIT, \SIGUSR1, \SIGUSR2, \SIGALRM, \SIGCHLD] as $signal) {
             /** @var callable|int $handler */
@@ -45,10 +46,9 @@ final class Isolation
     /**
      * Returns in both processes.
      *
-     * @param int $limit the longest line that either end takes
      * @throws Failure if the system has no process or descriptor to spare
      */
-    public function fork(int $limit): Fork
+    public function fork(Session $session): Fork
     {
         $ends = Streams::quietly(static fn (): mixed => \stream_socket_pair(\STREAM_PF_UNIX, \STREAM_SOCK_STREAM, 0));
         $pid = $ends === false ? -1 : Streams::quietly(\pcntl_fork(...));
@@ -62,6 +62,6 @@ final class Isolation
                 \pcntl_signal($signal, $handler);
             }
         }
-        return new Fork($pid, $ends[$pid === 0 ? 1 : 0], $limit, $this->engine);
+        return new Fork($pid, $ends[$pid === 0 ? 1 : 0], $session, $this->engine);
     }
 }

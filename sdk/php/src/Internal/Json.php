@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
+use Wproto\Blob;
+
 /** Moves values between PHP and JSON, refusing those that the trip would change. */
 final class Json
 {
@@ -13,10 +15,65 @@ final class Json
 
     private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
 
-    /** @throws Failure if the value has no faithful JSON form, or nests deeper than $depth */
+    /** @var array<array-key, string>|null by ref, the blobs met so far by an encoding that takes them */
+    private static ?array $blobs = null;
+
+    /**
+     * Encodes a result or an item.
+     *
+     * @throws Failure if the value has no faithful JSON form, or nests too deep
+     */
+    public static function value(mixed $value, Limits $limits): string|Payload
+    {
+        if (\is_int($value)) {
+            return (string) $value;
+        }
+        $outer = self::$blobs;
+        self::$blobs = $limits->refs ? [] : null;
+        try {
+            $json = \json_encode($value, self::FLAGS, $limits->depth);
+            /** @var array<array-key, string>|null $blobs */
+            $blobs = self::$blobs;
+        } finally {
+            self::$blobs = $outer;
+        }
+        if ($json === false || \str_contains($json, '{}')) {
+            $json = self::check($value, $json, $limits->depth);
+        }
+        return $blobs ? new Payload($json, $blobs) : $json;
+    }
+
+    /** The string that stands for these bytes in the JSON that is being written. */
+    public static function blob(string $bytes): string
+    {
+        if (self::$blobs === null) {
+            return \base64_encode($bytes);
+        }
+        $ref = \bin2hex(\random_bytes(8)) . '-' . \count(self::$blobs);
+        self::$blobs[$ref] = $bytes;
+        return $ref;
+    }
+
+    /** Encodes text, cut to about $room bytes. */
+    public static function cut(string $text, int $room): string
+    {
+        $json = self::text($text);
+        // One byte can take six.
+        return \strlen($json) <= $room ? $json : self::text(\substr($text, 0, \max(0, \intdiv($room, 6) - 4)) . '...');
+    }
+
+    /**
+     * As value(), with any blob as base64.
+     *
+     * @throws Failure
+     */
     public static function result(mixed $value, int $depth): string
     {
-        $json = \json_encode($value, self::FLAGS, $depth);
+        return self::check($value, \json_encode($value, self::FLAGS, $depth), $depth);
+    }
+
+    private static function check(mixed $value, string|false $json, int $depth): string
+    {
         if ($json === false) {
             throw \json_last_error() === \JSON_ERROR_DEPTH
                 ? new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the depth limit of $depth")
@@ -86,6 +143,8 @@ final class Json
         foreach ($values as $value) {
             if (\is_array($value) || $value instanceof \stdClass || $value instanceof \ArrayObject) {
                 self::refuseOpaque((array) $value);
+            } elseif ($value instanceof Blob) {
+                continue;
             } elseif ($value instanceof \JsonSerializable) {
                 $form = $value->jsonSerialize();
                 self::refuseOpaque($form === $value ? \get_object_vars($value) : [$form]);

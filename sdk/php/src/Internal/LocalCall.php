@@ -7,23 +7,86 @@ namespace Wproto\Internal;
 use Wproto\Exception\JobException;
 
 /** Runs a job with no host, for Worker::call(). */
-final class LocalCall
+final class LocalCall implements Channel
 {
+    private readonly Limits $limits;
+
+    public function __construct(private readonly ?\Closure $onProgress = null, private readonly ?\Closure $onLog = null)
+    {
+        $this->limits = new Limits();
+        $this->limits->refs = true;
+    }
+
+    public function current(): ?string
+    {
+        return null;
+    }
+
+    public function isCancelled(?string $key): bool
+    {
+        return false;
+    }
+
+    public function pause(?string $key, float $seconds): bool
+    {
+        \usleep(\max(0, (int) (\min($seconds, 1.0) * 1e6)));
+        return false;
+    }
+
+    public function progress(?string $key, int|float $done, int|float|null $total, string $message): void
+    {
+        $this->onProgress?->__invoke($done, $total, $message);
+    }
+
+    public function log(?string $key, Record $record): void
+    {
+        if ($this->onLog !== null) {
+            ($this->onLog)($record->level, $record->message, \json_decode($record->fields(), true));
+        } elseif (Record::RANKS[$record->level] >= Record::RANKS['info']) {
+            $record->print();
+        }
+    }
+
+    public function items(?string $key, \Generator $items, mixed $credit): Payload
+    {
+        return Items::collect($items, $this->limits, static function (): void {
+        });
+    }
+
     /**
      * @param array<array-key, mixed>|object $params
      * @param array<string, mixed> $meta
      */
-    public static function run(Application $app, string $method, array|object $params, array $meta, mixed $args): mixed
+    public function run(Application $app, string $method, array|object $params, array $meta, mixed $args): mixed
     {
-        $depth = Protocol::DEFAULT_DEPTH;
-        if (!$app->started) {
-            $app->start(\json_decode(Json::result($args, $depth), false, $depth + 1));
-        }
+        [$outer, $app->channel] = [$app->channel, $this];
         try {
-            $call = ['jsonrpc' => '2.0', 'id' => 1, 'method' => $method, 'params' => $params, 'meta' => (object) $meta];
-            $request = Request::parse(Json::result($call, $depth + 1), $depth);
+            if (!$app->started) {
+                $depth = $this->limits->depth;
+                $app->start(\json_decode(Json::result($args, $depth), false, $depth + 1));
+            }
+            return $this->job($app, $method, $params, $meta);
+        } finally {
+            $app->channel = $outer;
+        }
+    }
+
+    /**
+     * @param array<array-key, mixed>|object $params
+     * @param array<string, mixed> $meta
+     */
+    private function job(Application $app, string $method, array|object $params, array $meta): mixed
+    {
+        $whole = static fn (string|Payload $value): Payload => \is_string($value) ? new Payload($value, []) : $value;
+        $depth = $this->limits->depth;
+        try {
+            $sent = $whole(Json::value($params, $this->limits));
+            $call = Json::text(['jsonrpc' => '2.0', 'id' => 1, 'method' => $method, 'meta' => (object) $meta]);
+            $request = Request::parse(\substr($call, 0, -1) . ",\"params\":$sent->json}", $depth);
             \assert($request instanceof Request);
-            return \json_decode($request->run($app, $depth), true, $depth + 1);
+            $request->attach($sent);
+            $result = $whole($request->run($app, $this->limits));
+            return $result->resolve(\json_decode($result->json, true, $depth + 1));
         } catch (\Throwable $error) {
             $failure = Failure::of($error);
             throw new JobException(

@@ -29,7 +29,7 @@ final class Method
             if (!$parameter->canBeBound() && !$parameter->optional) {
                 throw new \InvalidArgumentException(
                     "method $name: no JSON value fits $parameter->type \$$parameter->name; "
-                    . 'use a scalar, array, object, mixed or a backed enum',
+                    . 'use a scalar, array, object, mixed, a backed enum or Wproto\Blob',
                 );
             }
             $shaped = $shaped || isset($parameter->kinds['object']);
@@ -41,6 +41,9 @@ final class Method
                 $kinds = $parameter->variadic ? [] : $parameter->kinds;
                 if ($shaped && !isset($kinds['object'])) {
                     unset($kinds['array']);
+                }
+                if (!$parameter->takesBlob) {
+                    unset($kinds['object']);
                 }
                 // A null could be an absent value.
                 unset($kinds['NULL']);

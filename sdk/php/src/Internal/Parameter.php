@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
+use Wproto\Blob;
 use Wproto\Job;
 
 /** One parameter of a handler, and the JSON values that fit it. */
@@ -31,6 +32,9 @@ final class Parameter
     public readonly array $kinds;
     /** @var list<bool|\BackedEnum> values that the type names one by one */
     private readonly array $literals;
+    private readonly bool $namesBlob;
+    /** Whether a Blob is passed as it is. */
+    public readonly bool $takesBlob;
 
     public function __construct(private readonly \ReflectionParameter $reflection)
     {
@@ -41,6 +45,8 @@ final class Parameter
         $this->variadic = $reflection->isVariadic();
         $names = \explode('|', \ltrim($this->type, '?'));
         $this->isJob = \strcasecmp($names[0], Job::class) === 0;
+        $this->namesBlob = \in_array(\strtolower(Blob::class), \array_map(\strtolower(...), $names), true);
+        $this->takesBlob = $this->namesBlob || \array_intersect($names, ['mixed', 'object']) !== [];
         $kinds = $reflection->allowsNull() ? ['NULL'] : [];
         $literals = [];
         foreach ($names as $name) {
@@ -59,7 +65,7 @@ final class Parameter
 
     public function canBeBound(): bool
     {
-        return $this->isJob || $this->kinds !== [] || $this->literals !== [];
+        return $this->isJob || $this->namesBlob || $this->kinds !== [] || $this->literals !== [];
     }
 
     /** Evaluated for each job, since a default can be a new object. */
@@ -75,6 +81,17 @@ final class Parameter
     public function convert(mixed $value, bool $shaped): mixed
     {
         $kinds = $this->kinds;
+        if ($value instanceof Blob) {
+            return match (true) {
+                $this->takesBlob => $value,
+                isset($kinds['string']) => $value->bytes,
+                default => throw Failure::param($this->name, "must be $this->type, but this blob does not fit"),
+            };
+        }
+        if ($this->namesBlob && \is_string($value) && !isset($kinds['string'])) {
+            $bytes = \base64_decode($value, true);
+            return $bytes === false ? throw Failure::param($this->name, 'must be a blob or base64') : new Blob($bytes);
+        }
         if ($shaped && isset($kinds['array']) && !isset($kinds['object'])) {
             $value = Json::toArrays($value);
         }

@@ -10,6 +10,7 @@ final class Protocol
     public const VERSION = 1;
     public const DEFAULT_LINE = 64 << 20;
     public const DEFAULT_DEPTH = 512;
+    public const DEFAULT_BLOB = 1 << 30;
 
     public const NOT_JSON = -32700;
     public const INVALID_REQUEST = -32600;

@@ -4,18 +4,22 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-/** Splits the incoming wire into lines, and notes cancellations ahead of their turn. */
+/** Splits the incoming wire into lines and their blobs. */
 final class Reader
 {
     private const CHUNK = 65536;
-    private const MAX_CANCEL = 4096;
+    /** With a string's header, a whole number of the allocator's pages. */
+    private const PIECE = (256 << 10) - 32;
+    private const MAX_CONTROL = 4096;
+    private const SPECIAL = '/"blobs"|rpc\.c/';
     private const SPIN_NANOS = 25_000;
     private const MAX_PENALTY = 255;
 
     public bool $ended = false;
-    /** @var array<array-key, true> keys of the jobs named by an rpc.cancel that is read but not yet reached */
-    public array $cancels = [];
-    /** @var list<string|null> */
+    /** The most bytes of one message's blobs to hold, or null if messages have none. */
+    public ?int $blobLimit = null;
+    private ?IncomingBlobs $incoming = null;
+    /** @var list<string|Payload|null> */
     private array $lines = [];
     private string $partial = '';
     private bool $skipping = false;
@@ -27,7 +31,7 @@ final class Reader
      * @param resource $stream
      * @param int $limit the most bytes of one line to hold
      */
-    public function __construct(public mixed $stream, public int $limit)
+    public function __construct(public mixed $stream, public int $limit, private readonly Controls $controls)
     {
         $this->ignore = static fn (): bool => true;
     }
@@ -35,7 +39,7 @@ final class Reader
     /**
      * Returns the lines that have arrived, waiting as fill() does if there are none.
      *
-     * @return list<string|null> null stands for a line that was dropped for its length
+     * @return list<string|Payload|null> null stands for a line that was dropped for its length
      */
     public function take(?float $seconds): array
     {
@@ -47,7 +51,7 @@ final class Reader
         return $lines;
     }
 
-    /** @return list<string|null> what take() would return, with no read */
+    /** @return list<string|Payload|null> what take() would return, with no read */
     public function drain(): array
     {
         [$lines, $this->lines] = [$this->lines, []];
@@ -67,35 +71,52 @@ final class Reader
         $micros = $seconds === null ? null : (int) ($seconds * 1e6);
         $ready = ($micros !== 0 && $this->spin())
             || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
-        $chunk = $ready ? (string) \fread($this->stream, self::CHUNK) : '';
+        $incoming = $this->incoming;
+        $size = $incoming === null ? self::CHUNK : \min($incoming->missing, self::PIECE);
+        $chunk = $ready ? (string) \fread($this->stream, $size) : '';
         \restore_error_handler();
         if ($chunk === '') {
             if (!$ready || !\feof($this->stream)) {
                 return false;
             }
             $this->ended = true;
-            $chunk = "\n";
+            $chunk = $incoming === null ? "\n" : '';
         }
-        $lines = \explode("\n", $chunk);
-        $rest = \array_pop($lines);
-        if ($lines) {
+        if ($incoming !== null) {
+            $this->feed($incoming, $chunk, 0);
+            return true;
+        }
+        // The usual chunk: whole lines, and none that needs a closer look.
+        $plain = $this->partial === '' && !$this->skipping && !$this->lines && $chunk[-1] === "\n";
+        if ($plain && !\preg_match(self::SPECIAL, $chunk)) {
+            $this->lines = \explode("\n", $chunk, -1);
+            return true;
+        }
+        for ($at = 0; ($end = \strpos($chunk, "\n", $at)) !== false;) {
+            $line = \substr($chunk, $at, $end - $at);
+            $at = $end + 1;
             if ($this->skipping) {
                 $this->skipping = false;
-                $lines[0] = '';
-            } elseif ($this->partial !== '') {
-                $this->partial .= $lines[0];
-                $lines[0] = $this->partial;
-                $this->partial = '';
+                continue;
             }
-            if (\str_contains($chunk, '.cancel') || \str_contains($lines[0], '.cancel')) {
-                $this->noteCancels($lines);
+            if ($this->partial !== '') {
+                $this->partial .= $line;
+                [$line, $this->partial] = [$this->partial, ''];
             }
-            if ($this->lines) {
-                \array_push($this->lines, ...$lines);
-            } else {
-                $this->lines = $lines;
+            if (!\preg_match(self::SPECIAL, $line)) {
+                $this->lines[] = $line;
+                continue;
+            }
+            $incoming = $this->blobLimit !== null && \str_contains($line, '"blobs"')
+                ? IncomingBlobs::after($line, $this->blobLimit)
+                : null;
+            if ($incoming !== null) {
+                $at = $this->feed($incoming, $chunk, $at);
+            } elseif (\strlen($line) > \min(self::MAX_CONTROL, $this->limit) || !$this->controls->note($line)) {
+                $this->lines[] = $line;
             }
         }
+        $rest = \substr($chunk, $at);
         if ($rest !== '' && !$this->skipping) {
             $this->partial .= $rest;
             if (\strlen($this->partial) > $this->limit) {
@@ -130,23 +151,18 @@ final class Reader
         return false;
     }
 
-    /** @param array<int, string> $lines */
-    private function noteCancels(array $lines): void
+    /** Gives a message the bytes of its blobs that a chunk has from $at on, and returns where they end. */
+    private function feed(IncomingBlobs $incoming, string $chunk, int $at): int
     {
-        foreach ($lines as $line) {
-            if (\strlen($line) > \min(self::MAX_CANCEL, $this->limit) || !\str_contains($line, 'rpc.cancel')) {
-                continue;
-            }
-            try {
-                $request = Request::parse($line, Protocol::DEFAULT_DEPTH);
-            } catch (Failure) {
-                // It is answered when its turn comes.
-                continue;
-            }
-            $key = $request instanceof Request ? $request->cancels() : null;
-            if ($key !== null) {
-                $this->cancels[$key] = true;
-            }
+        while ($incoming->missing > 0 && $at < \strlen($chunk)) {
+            $piece = \substr($chunk, $at, $incoming->missing);
+            $at += \strlen($piece);
+            $incoming->add($piece);
         }
+        $this->incoming = $incoming->missing > 0 && !$this->ended ? $incoming : null;
+        if ($this->incoming === null) {
+            $this->lines[] = $incoming->finish();
+        }
+        return $at;
     }
 }

@@ -19,6 +19,7 @@ final class Request
     public ?Failure $invalid = null;
     /** @var array<array-key, string> by key in params, what is wrong with each value that PHP cannot represent */
     public array $lossy = [];
+    public ?Batch $batch = null;
     private bool $named = false;
     /** @var array<array-key, mixed> */
     private array $meta = [];
@@ -58,21 +59,29 @@ final class Request
     }
 
     /** Returns the job's result as JSON, or throws. */
-    public function run(Application $app, int $depth): string
+    public function run(Application $app, Limits $limits): string|Payload
     {
         $method = $this->invalid === null ? $app->method($this->method) : throw $this->invalid;
         $key = \array_key_first($this->lossy);
         if ($key !== null) {
             throw Failure::param($this->named ? (string) $key : $method->nameAt((int) $key), $this->lossy[$key]);
         }
-        return $app->run($method, $this->id, $this->params, $this->named, true, $this->meta, $depth);
+        return $app->run($method, $this->id, $this->key, $this->params, $this->named, true, $this->meta, $limits);
     }
 
-    /** For an rpc.cancel notification, the key of the job that it names. */
-    public function cancels(): ?string
+    /** Puts the message's blobs in the params. */
+    public function attach(Payload $message): void
     {
+        $this->invalid ??= $message->problem;
+        $this->params = \array_map($message->resolve(...), $this->params);
+    }
+
+    /** For an rpc.cancel or rpc.credit notification, the key of the job that it names. */
+    public function target(): ?string
+    {
+        $control = $this->method === 'rpc.cancel' || $this->method === 'rpc.credit';
         $id = $this->params['id'] ?? null;
-        return $this->key === null && $this->method === 'rpc.cancel' && (\is_int($id) || \is_string($id))
+        return $this->key === null && $control && (\is_int($id) || \is_string($id))
             ? Json::text($id)
             : null;
     }

@@ -4,84 +4,108 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-/** Writes replies to the outgoing wire, whole and within the host's limits. */
+/** Writes messages to the outgoing wire, whole and within the host's limits. */
 final class Writer
 {
-    public int $lineLimit = Protocol::DEFAULT_LINE;
-    public int $depthLimit = Protocol::DEFAULT_DEPTH;
     /** Whether other code can print to the wire, so that each message must begin by ending its line. */
     public bool $exposed = true;
     /** Whether replies say that the worker is retiring. */
     public bool $retiring = false;
     /** Whether the wire may end in something that was printed since the last message. */
     private bool $dirty = true;
-    /** @var list<string>|null the replies so far, while a batch runs */
-    private ?array $batch = null;
-    private int $batchLength = 0;
 
     /** @param resource $stream */
-    public function __construct(public mixed $stream)
+    public function __construct(public mixed $stream, private readonly Limits $limits)
     {
     }
 
     /** @param string $key the request's id as JSON text */
-    public function result(string $key, string $json): void
+    public function reply(string $key, string|Payload|Failure $outcome, ?Batch $batch = null): void
     {
-        $line = $this->retiring
-            ? "{\"jsonrpc\":\"2.0\",\"id\":$key,\"result\":$json,\"meta\":{\"retire\":true}}\n"
-            : "{\"jsonrpc\":\"2.0\",\"id\":$key,\"result\":$json}\n";
-        if (\strlen($line) - 1 + $this->batchLength <= $this->lineLimit) {
-            $this->send($line);
-            return;
+        if (\is_string($outcome) && $batch === null && !$this->retiring) {
+            $line = "{\"jsonrpc\":\"2.0\",\"id\":$key,\"result\":$outcome}\n";
+            if (\strlen($line) <= $this->limits->line) {
+                $this->send($line);
+                return;
+            }
+            unset($line);
         }
-        $this->error($key, $this->tooLarge());
+        $head = "{\"jsonrpc\":\"2.0\",\"id\":$key,";
+        $tail = $this->retiring ? ',"meta":{"retire":true}' : '';
+        if (!$outcome instanceof Failure) {
+            try {
+                $this->message("$head\"result\":", $outcome, $tail, $batch);
+                return;
+            } catch (Failure $failure) {
+                $outcome = $failure;
+            }
+        }
+        $room = $this->limits->line - ($batch->length ?? 0) - \strlen("$head\"error\":$tail}");
+        $this->put("$head\"error\":" . $outcome->toJson($room, $this->limits->depth) . "$tail}\n", $batch);
     }
 
-    public function tooLarge(): Failure
+    /**
+     * Writes a message that has a value between two pieces of text, closes it, and returns its size.
+     *
+     * @throws Failure if it is over a limit
+     */
+    public function message(string $head, string|Payload $value, string $tail, ?Batch $batch = null): int
     {
-        return new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the line limit of $this->lineLimit bytes");
+        $blobs = [];
+        $bytes = 0;
+        if ($value instanceof Payload) {
+            if ($batch !== null) {
+                $value = \strtr($value->json, \array_map(\base64_encode(...), $value->blobs));
+            } else {
+                [$value, $blobs] = [$value->json, $value->blobs];
+                $list = [];
+                foreach ($blobs as $ref => $blob) {
+                    $list[] = "{\"ref\":\"$ref\",\"size\":" . \strlen($blob) . '}';
+                    $bytes += \strlen($blob);
+                }
+                $tail .= $list ? ',"blobs":[' . \implode(',', $list) . ']' : '';
+            }
+        }
+        $line = "$head$value$tail}\n";
+        $failure = $this->limits->refuse(\strlen($line) - 1 + ($batch->length ?? 0), $bytes);
+        if ($failure !== null) {
+            throw $failure;
+        }
+        $this->put($line, $batch);
+        foreach ($blobs as $blob) {
+            $this->finish($blob, (int) @\fwrite($this->stream, $blob));
+        }
+        return \strlen($line) - 1 + $bytes;
     }
 
-    public function error(string $key, Failure $failure): void
+    public function endBatch(Batch $batch): void
     {
-        $head = "{\"jsonrpc\":\"2.0\",\"id\":$key,\"error\":";
-        $tail = $this->retiring ? ',"meta":{"retire":true}}' : '}';
-        $room = $this->lineLimit - $this->batchLength - \strlen($head . $tail);
-        $this->send($head . $failure->toJson($room, $this->depthLimit) . $tail . "\n");
-    }
-
-    /** Holds replies back until endBatch(). */
-    public function beginBatch(): void
-    {
-        $this->batch = [];
-        $this->batchLength = \strlen('[]');
-    }
-
-    public function endBatch(): void
-    {
-        $replies = $this->batch;
-        $this->batch = null;
-        $this->batchLength = 0;
-        if ($replies) {
-            $this->send('[' . \implode(',', $replies) . "]\n");
+        if ($batch->replies) {
+            $this->send('[' . \implode(',', $batch->replies) . "]\n");
+            $batch->replies = [];
         }
     }
 
-    /** @param string $line a whole message, with its LF */
+    /** @param string $line whole messages, each with its LF */
     public function send(string $line): void
     {
-        if ($this->batch !== null) {
-            $this->batch[] = \substr($line, 0, -1);
-            $this->batchLength += \strlen($line);
-            return;
-        }
         if ($this->dirty) {
             $line = "\n" . $line;
             $this->dirty = $this->exposed;
         }
         $written = @\fwrite($this->stream, $line);
         if ($written !== \strlen($line)) {
-            Streams::quietly(fn () => $this->finish($line, (int) $written));
+            $this->finish($line, (int) $written);
+        }
+    }
+
+    private function put(string $line, ?Batch $batch): void
+    {
+        if ($batch === null) {
+            $this->send($line);
+        } else {
+            $batch->replies[] = \substr($line, 0, -1);
+            $batch->length += \strlen($line);
         }
     }
 
@@ -89,12 +113,13 @@ final class Writer
     private function finish(string $line, int $offset): void
     {
         while ($offset < \strlen($line)) {
-            $write = [$this->stream];
-            $none = null;
-            if (!\stream_select($none, $write, $none, null, null)) {
-                continue;
-            }
-            $written = \fwrite($this->stream, \substr($line, $offset, 65536));
+            $written = Streams::quietly(function () use ($line, $offset): int|false {
+                $write = [$this->stream];
+                $none = null;
+                return \stream_select($none, $write, $none, null, null)
+                    ? \fwrite($this->stream, \substr($line, $offset, 65536))
+                    : 0;
+            });
             if ($written === false) {
                 Streams::log('the host has closed the wire');
                 exit(Protocol::EXIT_VIOLATION);

@@ -1,0 +1,163 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Loop;
+
+/** Runs several jobs at once, each in a fiber of the application's loop. */
+final class FiberRunner extends Runner
+{
+    private readonly Loop $loop;
+    /** @var \SplQueue<Request> */
+    private readonly \SplQueue $queue;
+    /** @var array<int, Request> by the id of its fiber */
+    private array $running = [];
+    /** @var array<array-key, array<int, \Fiber>> by job key, the fibers that wait for news of it */
+    private array $listeners = [];
+    /** Whether a fiber is about to take from the queue. */
+    private bool $called = false;
+    private ?\Fiber $main = null;
+
+    /** @param \Closure(): bool $dispatch serves the lines that have been read */
+    public function __construct(Session $session, private readonly int $slots, private readonly \Closure $dispatch)
+    {
+        parent::__construct($session);
+        $session->app->exclusive = false;
+        $this->loop = $session->app->loop();
+        $this->queue = new \SplQueue();
+    }
+
+    /** Runs the loop until the input has ended or SIGTERM has come, and every job is answered. */
+    public function serve(\Closure $finish): never
+    {
+        $this->loop->defer(function () use ($finish): void {
+            $this->main = \Fiber::getCurrent();
+            $session = $this->session;
+            while (true) {
+                $this->poll();
+                $idle = !$this->running && $this->queue->isEmpty();
+                if ($idle && ($session->reader->ended || $session->app->terminated)) {
+                    // The application's own fibers must not keep the process alive.
+                    $finish();
+                } elseif ($session->reader->ended) {
+                    $this->loop->suspend(0.1);
+                } else {
+                    // A signal does not end this wait.
+                    $this->loop->readable($session->reader->stream, 0.1);
+                }
+            }
+        });
+        while (true) {
+            try {
+                $this->loop->run();
+            } catch (\Throwable $error) {
+                Streams::log("a fiber failed: $error");
+                if ($this->main?->isTerminated() ?? false) {
+                    throw $error;
+                }
+            }
+        }
+    }
+
+    public function run(Request $request): void
+    {
+        if ($request->key !== null) {
+            $this->session->controls->claimed[$request->key] = true;
+        }
+        $this->queue->enqueue($request);
+        $this->callFiber();
+    }
+
+    public function current(): ?string
+    {
+        return $this->running[self::fiberId()]->key ?? null;
+    }
+
+    public function listen(?string $key, ?float $seconds): void
+    {
+        $fiber = \Fiber::getCurrent();
+        if ($seconds === null || $fiber === null) {
+            $this->poll();
+            return;
+        }
+        $key ??= '';
+        $id = \spl_object_id($fiber);
+        $this->listeners[$key][$id] = $fiber;
+        try {
+            $this->loop->suspend($seconds);
+        } finally {
+            unset($this->listeners[$key][$id]);
+            if (($this->listeners[$key] ?? null) === []) {
+                unset($this->listeners[$key]);
+            }
+        }
+    }
+
+    /** Throws only into a handler's own code, since the loop and the SDK serve other jobs too. */
+    public function terminate(): void
+    {
+        $this->session->app->terminated = true;
+        if (isset($this->running[self::fiberId()]) && Interruption::isInHandler()) {
+            throw Interruption::exception();
+        }
+    }
+
+    public function abandon(Failure $failure): void
+    {
+        parent::abandon($failure);
+        foreach ($this->running as $request) {
+            $this->session->abandon($request->key, $request->batch, $failure);
+        }
+    }
+
+    /** Reads the wire once, and wakes the jobs that have news. */
+    private function poll(): void
+    {
+        $session = $this->session;
+        $wasOpen = !$session->reader->ended;
+        $session->reader->fill(0.0);
+        ($this->dispatch)();
+        $all = $session->app->terminated || ($wasOpen && $session->reader->ended);
+        $news = $all ? $this->listeners : $session->controls->cancels + $session->controls->credits;
+        foreach (\array_keys($news) as $key) {
+            $fibers = $this->listeners[$key] ?? [];
+            unset($this->listeners[$key]);
+            \array_map($this->loop->resume(...), $fibers);
+        }
+    }
+
+    /** Fibers are made one by one, so that jobs which never wait share one. */
+    private function callFiber(): void
+    {
+        if (!$this->called && !$this->queue->isEmpty() && \count($this->running) < $this->slots) {
+            $this->called = true;
+            $this->loop->defer($this->work(...));
+        }
+    }
+
+    private function work(): void
+    {
+        $this->called = false;
+        $id = self::fiberId();
+        while (!$this->queue->isEmpty() && \count($this->running) < $this->slots) {
+            $request = $this->running[$id] = $this->queue->dequeue();
+            $this->callFiber();
+            $outcome = $this->session->admit($request) ?? $this->execute($request);
+            unset($this->running[$id]);
+            $this->session->alone = !$this->running;
+            $this->session->settle($request, $outcome);
+            unset($request, $outcome);
+        }
+        if (!$this->running && $this->session->reader->ended && $this->main !== null) {
+            $this->loop->resume($this->main);
+        }
+    }
+
+    private static function fiberId(): int
+    {
+        $fiber = \Fiber::getCurrent();
+        return $fiber === null ? 0 : \spl_object_id($fiber);
+    }
+}

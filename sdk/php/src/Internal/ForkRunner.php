@@ -1,0 +1,48 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/** Runs each job in a fork. */
+final class ForkRunner extends Runner
+{
+    public function __construct(
+        Session $session,
+        private readonly Isolation $isolation,
+        private readonly FatalGuard $guard,
+    ) {
+        parent::__construct($session);
+    }
+
+    protected function execute(Request $request, array $hooks = []): string|Payload|Failure
+    {
+        $session = $this->session;
+        try {
+            $fork = $this->isolation->fork($session);
+        } catch (Failure $failure) {
+            return $failure;
+        }
+        if ($fork->pid !== 0) {
+            return $fork->await($request->key);
+        }
+        $session->reader = $fork->reader;
+        $session->writer = $fork->writer;
+        $this->guard->arm(static function (string $message, array $data) use ($fork, $session): int {
+            $session->app->interruptible = false;
+            $fork->report(new Failure(Protocol::CRASHED, $message, $data));
+            return Protocol::EXIT_FATAL;
+        });
+        $pid = \getmypid();
+        $outcome = parent::execute($request, $session->app->afterFork);
+        if ($session->app->spoiled !== null) {
+            Streams::log("an after-job hook failed: {$session->app->spoiled}");
+        }
+        // A process that the handler forked does not own the link.
+        if (\getmypid() === $pid) {
+            $fork->report($outcome);
+        }
+        // Shutdown functions and destructors can still log.
+        exit(0);
+    }
+}

@@ -1,0 +1,78 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/** A message whose line has been read, and whose blobs are still arriving. */
+final class IncomingBlobs
+{
+    /** How many bytes the current blob lacks; 0 once all are whole. */
+    public int $missing = 0;
+    /** @var list<string> joined at the end, since PHP may copy a long string each time that it grows */
+    private array $pieces = [];
+    /** @var array<array-key, string> */
+    private array $blobs = [];
+    private int $index = -1;
+    private ?Failure $problem = null;
+
+    /** @param list<array{string, int}> $list each blob's ref and size */
+    private function __construct(private readonly string $line, private readonly array $list, int $limit)
+    {
+        if (\array_sum(\array_column($list, 1)) > $limit) {
+            $message = "the request is over the blob limit of $limit bytes";
+            $this->problem = new Failure(Protocol::REQUEST_TOO_LARGE, $message);
+        }
+        $this->add('');
+    }
+
+    /** Returns null if the line has no blobs member. One that comes last is cut from the line. */
+    public static function after(string $line, int $limit): ?self
+    {
+        $at = \strrpos($line, ',"blobs":[');
+        $members = $at === false ? null : \json_decode('{' . \substr($line, $at + 1), true);
+        if ($at !== false && \is_array($members) && \count($members) === 1) {
+            $line = \substr($line, 0, $at) . '}';
+        } else {
+            $members = \json_decode($line, true, 1 << 30);
+        }
+        $entries = \is_array($members) ? $members['blobs'] ?? null : null;
+        if ($entries === null) {
+            return null;
+        }
+        $list = [];
+        foreach ((array) $entries as $entry) {
+            ['ref' => $ref, 'size' => $size] = (array) $entry + ['ref' => null, 'size' => null];
+            if (!\is_string($ref) || !\is_int($size) || $size < 0) {
+                $self = new self($line, [], $limit);
+                $self->problem = new Failure(Protocol::INVALID_REQUEST, 'invalid request: a blob needs a ref and size');
+                return $self;
+            }
+            $list[] = [$ref, $size];
+        }
+        return new self($line, $list, $limit);
+    }
+
+    /** @param string $piece no longer than what is missing */
+    public function add(string $piece): void
+    {
+        $this->missing -= \strlen($piece);
+        if ($this->problem === null) {
+            $this->pieces[] = $piece;
+        }
+        while ($this->missing === 0 && $this->index < \count($this->list)) {
+            if ($this->index >= 0) {
+                $this->blobs[$this->list[$this->index][0]] = \implode('', $this->pieces);
+            }
+            $this->pieces = [];
+            $this->missing = $this->list[++$this->index][1] ?? 0;
+        }
+    }
+
+    public function finish(): Payload
+    {
+        return new Payload($this->line, $this->blobs, $this->problem ?? ($this->missing > 0
+            ? new Failure(Protocol::INVALID_REQUEST, 'invalid request: the input ended within a blob')
+            : null));
+    }
+}

@@ -1,0 +1,50 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Exception\CancelledException;
+
+/** Finds the place where SIGTERM interrupted the application. */
+final class Interruption
+{
+    /** An exception that seems to have been thrown at that place. */
+    public static function exception(): CancelledException
+    {
+        $error = new CancelledException('cancelled by SIGTERM');
+        $trace = $error->getTrace();
+        foreach ($trace as $index => $frame) {
+            if (isset($frame['file'], $frame['line']) && !self::isOurs((string) $frame['file'])) {
+                $place = ['file' => $frame['file'], 'line' => $frame['line']];
+                foreach ($place + ['trace' => \array_slice($trace, (int) $index + 1)] as $name => $value) {
+                    (new \ReflectionProperty(\Exception::class, $name))->setValue($error, $value);
+                }
+                break;
+            }
+        }
+        return $error;
+    }
+
+    /** In the signal's handler: whether the code that it interrupted is a handler's, with none of the SDK's between. */
+    public static function isInHandler(): bool
+    {
+        $trace = \debug_backtrace(\DEBUG_BACKTRACE_IGNORE_ARGS);
+        $interrupted = null;
+        foreach ($trace as $index => $frame) {
+            $class = $frame['class'] ?? '';
+            $interrupted ??= $class === Server::class ? $index : null;
+            if ($interrupted !== null && self::isOurs($frame['file'] ?? '')) {
+                $caller = ($trace[$index + 1]['class'] ?? '') . '::' . ($trace[$index + 1]['function'] ?? '');
+                return $index > $interrupted
+                    && \in_array($caller, [Application::class . '::run', Items::class . '::each'], true);
+            }
+        }
+        return false;
+    }
+
+    private static function isOurs(string $file): bool
+    {
+        return \str_starts_with($file, \dirname(__DIR__) . '/');
+    }
+}

@@ -1,0 +1,36 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Psr\Log\AbstractLogger;
+use Psr\Log\InvalidArgumentException;
+use Psr\Log\LoggerInterface;
+
+/** A PSR-3 logger, with a signature that fits psr/log 1, 2 and 3. */
+final class Logger extends AbstractLogger implements LoggerInterface
+{
+    /** @param \Closure(Record): void $send */
+    public function __construct(private readonly \Closure $send)
+    {
+    }
+
+    /** @param array<array-key, mixed> $context */
+    public function log(mixed $level, mixed $message, array $context = []): void
+    {
+        $values = [];
+        foreach ($context as $name => $value) {
+            if (\is_string($value) || \is_int($value) || \is_float($value) || $value instanceof \Stringable) {
+                $values['{' . $name . '}'] = $value;
+            }
+        }
+        try {
+            $name = \is_string($level) ? $level : \get_debug_type($level);
+            $record = new Record($name, \strtr((string) $message, $values), $context);
+        } catch (\InvalidArgumentException $error) {
+            throw new InvalidArgumentException($error->getMessage());
+        }
+        ($this->send)($record);
+    }
+}

@@ -1,0 +1,133 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Exception\CancelledException;
+
+/** The channel of jobs that have a host. SIGTERM must not throw in here, where it would cut a message in two. */
+final class WireChannel implements Channel
+{
+    /** How long a job gives items before it looks at the wire. */
+    private const SLICE_NANOS = 1_000_000;
+
+    /** @var array<string, bool> whether each capability is in effect */
+    public array $capabilities = [];
+    public int $logRank = Record::RANKS['info'];
+
+    public function __construct(private readonly Session $session, public Runner $runner)
+    {
+    }
+
+    public function current(): ?string
+    {
+        return $this->runner->current();
+    }
+
+    public function isCancelled(?string $key): bool
+    {
+        return $this->listen($key, null);
+    }
+
+    public function pause(?string $key, float $seconds): bool
+    {
+        // Bounded, for a signal that lands just before the wait.
+        return $this->listen($key, \min($seconds, 1.0));
+    }
+
+    public function progress(?string $key, int|float $done, int|float|null $total, string $message): void
+    {
+        if ($key !== null && ($this->capabilities['progress'] ?? false)) {
+            $members = "\"done\":" . Json::text($done) . ($total === null ? '' : ',"total":' . Json::text($total));
+            $text = $message === '' ? '' : ',"message":' . Json::cut($message, $this->room($key) - \strlen($members));
+            $this->notify('rpc.progress', $key, $members . $text);
+        }
+    }
+
+    public function log(?string $key, Record $record): void
+    {
+        if (Record::RANKS[$record->level] < $this->logRank) {
+            return;
+        }
+        if ($this->capabilities['log'] ?? false) {
+            $this->notify('rpc.log', $key, $record->members($this->room($key), $this->session->limits->depth));
+        } else {
+            $record->print();
+        }
+    }
+
+    public function items(?string $key, \Generator $items, mixed $credit): string|Payload
+    {
+        $due = 0;
+        $check = function () use ($key, &$due): void {
+            if (\hrtime(true) >= $due) {
+                if ($this->listen($key, 0.0)) {
+                    throw new CancelledException();
+                }
+                $due = \hrtime(true) + self::SLICE_NANOS;
+            }
+        };
+        $session = $this->session;
+        if ($key === null || !\is_int($credit) || !($this->capabilities['items'] ?? false)) {
+            return Items::collect($items, $session->limits, $check);
+        }
+        $head = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.item\",\"params\":{\"id\":$key,\"value\":";
+        $session->controls->claimed[$key] = true;
+        Items::each($items, function (mixed $item) use ($key, $head, $session, $check, &$credit): void {
+            $value = Json::value($item, $session->limits);
+            $check();
+            while ($credit <= 0 && ($credit += $session->controls->collect($key)) <= 0 && !$session->reader->ended) {
+                if ($this->pause($key, 1.0)) {
+                    throw new CancelledException();
+                }
+            }
+            $credit -= $this->send($head, $value);
+        });
+        return Json::value($items->getReturn(), $session->limits);
+    }
+
+    /** Bytes left in a notification's line for its own members. */
+    private function room(?string $key): int
+    {
+        return $this->session->limits->line - 80 - \strlen($key ?? '');
+    }
+
+    private function notify(string $method, ?string $key, string $members): void
+    {
+        $id = $key === null ? '' : "\"id\":$key,";
+        try {
+            $this->send("{\"jsonrpc\":\"2.0\",\"method\":\"$method\",\"params\":{{$id}", $members);
+        } catch (Failure) {
+            Streams::log("an $method was over the line limit, and is left out");
+        }
+    }
+
+    /** Ends a notification with the value, writes it, and returns its size. */
+    private function send(string $head, string|Payload $value): int
+    {
+        $app = $this->session->app;
+        $interruptible = $app->interruptible;
+        $app->interruptible = false;
+        try {
+            return $this->session->writer->message($head, $value, '}');
+        } finally {
+            $app->interruptible = $interruptible;
+            if ($app->terminated) {
+                $app->terminate();
+            }
+        }
+    }
+
+    private function listen(?string $key, ?float $seconds): bool
+    {
+        $app = $this->session->app;
+        $interruptible = $app->interruptible;
+        $app->interruptible = false;
+        if (!$this->session->isCancelled($key)) {
+            $this->runner->listen($key, $seconds);
+        }
+        $app->interruptible = $interruptible;
+        return $this->session->isCancelled($key);
+    }
+}
