@@ -60,7 +60,7 @@ final class CallTest extends TestCase
             [fn () => throw new JobException('own', 404), [], 404, 'own'],
             [fn () => ['a' => [$secretive]], [], -32044, 'no public state'],
             [fn () => $int, [], -32044, 'Closure'],
-            [fn () => yield 1, [], -32044, 'Generator'],
+            [fn () => [(fn () => yield 1)()], [], -32044, 'Generator'],
         ];
     }
 

@@ -65,7 +65,7 @@ final class IsolateTest extends TestCase
                 } while (!stream_select($read, $none, $none, 1));
                 ['error' => $error, 'meta' => $meta] = $worker->reply();
                 $this->assertSame([-32052, ['retire' => true]], [$error['code'], $meta]);
-                $this->assertMatchesRegularExpression('/^#[12] \S+unruly.php\(\d+\)/m', $error['data']['trace']);
+                $this->assertStringEndsWith('unruly.php', $error['data']['file']);
             }
         }
     }

@@ -117,6 +117,19 @@ final class Process
         }
     }
 
+    /** The bytes that follow the last message. */
+    public function bytes($size)
+    {
+        while (strlen($this->buffer) < $size) {
+            $this->buffer .= $chunk = self::read($this->out);
+            if ($chunk === '') {
+                Assert::fail('the output ended within a blob');
+            }
+        }
+        [$bytes, $this->buffer] = [substr($this->buffer, 0, $size), substr($this->buffer, $size)];
+        return $bytes;
+    }
+
     public static function read($stream)
     {
         stream_set_read_buffer($stream, 0);

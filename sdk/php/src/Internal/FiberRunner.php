@@ -82,14 +82,14 @@ final class FiberRunner extends Runner
             $this->poll();
             return;
         }
-        $key ??= '';
+        $key = (string) $key;
         $id = \spl_object_id($fiber);
         $this->listeners[$key][$id] = $fiber;
         try {
             $this->loop->suspend($seconds);
         } finally {
             unset($this->listeners[$key][$id]);
-            if (($this->listeners[$key] ?? null) === []) {
+            if (!$this->listeners[$key]) {
                 unset($this->listeners[$key]);
             }
         }
@@ -122,9 +122,7 @@ final class FiberRunner extends Runner
         $all = $session->app->terminated || ($wasOpen && $session->reader->ended);
         $news = $all ? $this->listeners : $session->controls->cancels + $session->controls->credits;
         foreach (\array_keys($news) as $key) {
-            $fibers = $this->listeners[$key] ?? [];
-            unset($this->listeners[$key]);
-            \array_map($this->loop->resume(...), $fibers);
+            \array_map($this->loop->resume(...), $this->listeners[$key] ?? []);
         }
     }
 

@@ -19,7 +19,7 @@ final class IncomingBlobs
     /** @param list<array{string, int}> $list each blob's ref and size */
     private function __construct(private readonly string $line, private readonly array $list, int $limit)
     {
-        if (\array_sum(\array_column($list, 1)) > $limit) {
+        if (\array_sum(\array_map(static fn (array $entry): int => $entry[1], $list)) > $limit) {
             $message = "the request is over the blob limit of $limit bytes";
             $this->problem = new Failure(Protocol::REQUEST_TOO_LARGE, $message);
         }
@@ -42,7 +42,8 @@ final class IncomingBlobs
         }
         $list = [];
         foreach ((array) $entries as $entry) {
-            ['ref' => $ref, 'size' => $size] = (array) $entry + ['ref' => null, 'size' => null];
+            $ref = \is_array($entry) ? $entry['ref'] ?? null : null;
+            $size = \is_array($entry) ? $entry['size'] ?? null : null;
             if (!\is_string($ref) || !\is_int($size) || $size < 0) {
                 $self = new self($line, [], $limit);
                 $self->problem = new Failure(Protocol::INVALID_REQUEST, 'invalid request: a blob needs a ref and size');

@@ -29,6 +29,7 @@ final class Interruption
     /** In the signal's handler: whether the code that it interrupted is a handler's, with none of the SDK's between. */
     public static function isInHandler(): bool
     {
+        /** @var list<array{class?: string, function?: string, file?: string}> $trace */
         $trace = \debug_backtrace(\DEBUG_BACKTRACE_IGNORE_ARGS);
         $interrupted = null;
         foreach ($trace as $index => $frame) {

@@ -35,7 +35,9 @@ final class LocalCall implements Channel
 
     public function progress(?string $key, int|float $done, int|float|null $total, string $message): void
     {
-        $this->onProgress?->__invoke($done, $total, $message);
+        if ($this->onProgress !== null) {
+            ($this->onProgress)($done, $total, $message);
+        }
     }
 
     public function log(?string $key, Record $record): void

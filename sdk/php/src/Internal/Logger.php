@@ -19,15 +19,16 @@ final class Logger extends AbstractLogger implements LoggerInterface
     /** @param array<array-key, mixed> $context */
     public function log(mixed $level, mixed $message, array $context = []): void
     {
+        $text = (string) $message;
         $values = [];
         foreach ($context as $name => $value) {
-            if (\is_string($value) || \is_int($value) || \is_float($value) || $value instanceof \Stringable) {
-                $values['{' . $name . '}'] = $value;
+            if (\str_contains($text, '{' . $name . '}')) {
+                $values['{' . $name . '}'] = Record::show($value);
             }
         }
         try {
             $name = \is_string($level) ? $level : \get_debug_type($level);
-            $record = new Record($name, \strtr((string) $message, $values), $context);
+            $record = new Record($name, \strtr($text, $values), $context);
         } catch (\InvalidArgumentException $error) {
             throw new InvalidArgumentException($error->getMessage());
         }

@@ -50,6 +50,13 @@ final class Record
         Streams::log("$this->level: " . Json::text($this->message) . ($this->fields ? ' ' . $this->fields() : ''));
     }
 
+    /** A value as it reads within a message. */
+    public static function show(mixed $value): string
+    {
+        $json = self::field($value, self::DEPTH);
+        return $json[0] === '"' ? (string) \json_decode($json) : $json;
+    }
+
     private static function field(mixed $value, int $depth): string
     {
         try {

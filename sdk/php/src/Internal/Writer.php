@@ -55,7 +55,9 @@ final class Writer
         $bytes = 0;
         if ($value instanceof Payload) {
             if ($batch !== null) {
-                $value = \strtr($value->json, \array_map(\base64_encode(...), $value->blobs));
+                /** @var array<string, string> $texts */
+                $texts = \array_map(\base64_encode(...), $value->blobs);
+                $value = \strtr($value->json, $texts);
             } else {
                 [$value, $blobs] = [$value->json, $value->blobs];
                 $list = [];
