@@ -72,16 +72,17 @@ func (d *Driver) Finish(outcome Outcome, at time.Time) {
 		j.mu.Unlock()
 		return
 	}
-	if f := j.feed; f != nil {
-		if f.closeFile(); f.failure != nil {
-			outcome = Outcome{Error: f.failure}
-		}
+	if j.feed != nil && j.feed.failure != nil {
+		outcome = Outcome{Error: j.feed.failure}
 	}
 	j.status, j.outcome, j.times.Finished = outcome.Status(), outcome, at
 	onDone := j.onDone
 	j.onDone = nil
 	close(j.done)
 	j.mu.Unlock()
+	if j.file != nil {
+		j.file.close()
+	}
 	if onDone != nil {
 		onDone()
 	}

@@ -2,7 +2,6 @@ package wproto
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/wproto/wproto/protocol"
 )
@@ -25,11 +24,10 @@ type feed struct {
 	streamed bool // there has been an item
 	next     *Job // takes the updates in this job's place
 
+	routed   bool
 	output   OutputMode
 	limit    int
 	captured [2][]byte
-	path     string
-	file     *os.File
 	failure  *Error // takes the outcome's place
 }
 
@@ -57,6 +55,9 @@ func (j *Job) openFeed() *feed {
 // Push passes an update on to the job's reader. Once it has been consumed or discarded, meter, if it is not nil, is
 // given cost. The update's Data must not be changed afterwards.
 func (d *Driver) Push(u Update, cost int, meter Meter) {
+	if u.Kind >= StdoutUpdate && d.job.file != nil {
+		d.job.appendOutput(u.Data)
+	}
 	if q := (queued{u, cost, meter}); !d.job.push(q) {
 		release([]queued{q})
 	}

@@ -14,6 +14,7 @@ type Job struct {
 	id      uint64
 	control Controller
 	done    chan struct{}
+	file    *outputFile
 	follows atomic.Pointer[Job] // the try that a retried job stands for
 
 	mu        sync.Mutex // guards the rest

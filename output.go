@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"sync"
+	"syscall"
 
 	"github.com/wproto/wproto/protocol"
 )
@@ -35,61 +37,92 @@ func (j *Job) Output() (stdout, stderr []byte) {
 // RouteOutput has the output that is pushed go where req wants it. It fails if req's file cannot be opened.
 func (d *Driver) RouteOutput(req *Request) *Error {
 	j := &d.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	f := j.openFeed()
-	f.output, f.limit, f.path = req.Output, cmp.Or(max(req.OutputLimit, 0), 16<<20), req.OutputFile
-	if f.path != "" {
-		defer f.closeFile() // a queued job holds no descriptor
-		if err := f.append(nil); err != nil {
+	if req.OutputFile != "" {
+		j.file = &outputFile{path: req.OutputFile}
+		if err := j.file.check(); err != nil {
 			return &Error{Code: protocol.CodeUnavailable, Message: err.Error()}
 		}
 	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	f := j.openFeed()
+	f.routed, f.output, f.limit = true, req.Output, cmp.Or(max(req.OutputLimit, 0), 16<<20)
 	return nil
+}
+
+// spoil has the job stopped, and end with err whatever its own outcome. It is called with mu held.
+func (j *Job) spoil(err *Error) {
+	if j.feed.failure == nil {
+		j.feed.failure = err
+		go j.Cancel()
+	}
+}
+
+// appendOutput writes to the job's file. No lock that a runner may want is held meanwhile.
+func (j *Job) appendOutput(data []byte) {
+	if err := j.file.append(data); err != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.spoil(&Error{Code: protocol.CodeInternal, Message: err.Error()})
+	}
 }
 
 // keepOutput stores u, and reports whether it also goes to the reader. It is called with mu held.
 func (j *Job) keepOutput(u *Update) bool {
 	f := j.feed
-	if f.output == OutputLogged && f.path == "" { // a job that stands for another, which has seen to it
-		return true
-	}
-	if f.failure != nil {
-		return false
-	}
-	if f.path != "" {
-		if err := f.append(u.Data); err != nil {
-			f.failure = &Error{Code: protocol.CodeInternal, Message: err.Error()}
-		}
-	}
 	if stream := &f.captured[u.Kind-StdoutUpdate]; f.output == OutputCaptured {
 		room := f.limit - len(*stream)
 		if *stream = append(*stream, u.Data[:min(len(u.Data), room)]...); len(u.Data) > room {
-			f.failure = &Error{Code: protocol.CodeResultTooLarge, Message: fmt.Sprintf("the job's output is over the capture limit of %d bytes", f.limit)}
+			message := fmt.Sprintf("the job's output is over the capture limit of %d bytes", f.limit)
+			j.spoil(&Error{Code: protocol.CodeResultTooLarge, Message: message})
 		}
 	}
-	if f.failure != nil {
-		go j.Cancel()
-	}
-	return f.output == OutputLive
+	return f.output == OutputLive || !f.routed // a job that stands for another gets only what is live
 }
 
-func (f *feed) append(data []byte) (err error) {
-	if f.file == nil {
-		f.file, err = os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
-	}
-	if err == nil {
-		_, err = f.file.Write(data)
-	}
+// outputFile is opened at the first write, so that a queued job holds no descriptor.
+type outputFile struct {
+	path string
+
+	mu     sync.Mutex
+	file   *os.File
+	closed bool
+}
+
+func (o *outputFile) open() (*os.File, error) {
+	f, err := os.OpenFile(o.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o666) // a FIFO must have a reader
 	if err != nil {
-		return fmt.Errorf("the job's output file: %w", err)
+		return nil, fmt.Errorf("the job's output file: %w", err)
 	}
-	return nil
+	return f, nil
 }
 
-func (f *feed) closeFile() {
-	if f.file != nil {
-		_ = f.file.Close() // every write has reported its own error
-		f.file = nil
+func (o *outputFile) check() error {
+	f, err := o.open()
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (o *outputFile) append(data []byte) (err error) {
+	o.mu.Lock()
+	if o.file == nil && !o.closed {
+		o.file, err = o.open()
+	}
+	f := o.file
+	o.mu.Unlock()
+	if f != nil {
+		_, err = f.Write(data)
+	}
+	return err
+}
+
+func (o *outputFile) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed = true; o.file != nil {
+		_ = o.file.Close() // every write has reported its own error
+		o.file = nil
 	}
 }

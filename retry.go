@@ -51,7 +51,7 @@ func (p *RetryPolicy) allows(e *Error, tries int) bool {
 	}
 	switch e.Code {
 	case protocol.CodeParse, protocol.CodeInvalidRequest, protocol.CodeMethodNotFound, protocol.CodeInvalidParams,
-		protocol.CodeTooLarge, protocol.CodeClosed, protocol.CodeUnavailable:
+		protocol.CodeTooLarge, protocol.CodeResultTooLarge, protocol.CodeClosed, protocol.CodeUnavailable:
 		return false
 	}
 	return slices.Contains(p.On, e.Status())

@@ -96,6 +96,6 @@ func (m *member) disown(t *task) *task {
 	if m.bytes -= t.size; t.waiting {
 		m.waiting--
 	}
-	t.member, t.waiting, t.stalled = nil, false, false
+	t.member, t.waiting, t.yieldAt = nil, false, time.Time{}
 	return t
 }

@@ -136,7 +136,7 @@ func (s *scheduler) review(m *member) {
 	}
 	for i := 0; i < len(m.running()); i++ {
 		t := m.sent[i]
-		if !t.slow && !t.done && s.due(m, t.since.Add(slowAfter)) {
+		if s.reviewWaiting(t); !t.slow && !t.done && s.due(m, t.since.Add(slowAfter)) {
 			t.slow = true
 			s.notes.log(hclog.Warn, "job is still running", "job", t.Job().ID(), "method", t.req.Method, "pid", m.pid, "after", slowAfter)
 			s.emitJob(JobSlow, t, wproto.Outcome{})

@@ -44,7 +44,7 @@ type task struct {
 	wireID  uint64
 	since   time.Time // when it was sent ahead, or when it started
 	output  bool      // its output is its own
-	stalled bool      // it has no credit
+	yieldAt time.Time // set while it waits for its reader
 	waiting bool      // it has given up its slot
 	running bool
 	strikes int // deaths at which it was next to start

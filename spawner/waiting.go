@@ -2,23 +2,38 @@ package spawner
 
 import "time"
 
-// extraIdle is how long a worker beyond the pool's size stays once it has nothing to do.
-const extraIdle = 5 * time.Second
+const (
+	// extraIdle is how long a worker beyond the pool's size stays once it has nothing to do.
+	extraIdle = 5 * time.Second
+	// briefStall is how long a job can wait for its reader and keep its slot. The fastest readers also fall behind.
+	briefStall = 10 * time.Millisecond
+)
 
 // stalled is called when a job on m may have run out of credit, or got more.
 func (s *scheduler) stalled(m *member, wireID uint64) {
 	s.lock()
 	defer s.unlock()
-	if i := m.find(wireID); i >= 0 {
-		m.sent[i].stalled = m.exec.stalled(wireID)
-		s.reviewWaiting(m.sent[i])
+	i := m.find(wireID)
+	if i < 0 {
+		return
 	}
+	t := m.sent[i]
+	if !m.exec.stalled(wireID) {
+		t.yieldAt = time.Time{}
+	} else if t.yieldAt.IsZero() {
+		t.yieldAt = s.now.Add(briefStall)
+	}
+	s.reviewWaiting(t)
 }
 
 // reviewWaiting frees the slot of a job that waits on the host, or takes it again. The job keeps its process.
 func (s *scheduler) reviewWaiting(t *task) {
-	m, waiting := t.member, t.stalled
-	if m == nil || waiting == t.waiting {
+	m := t.member
+	if m == nil {
+		return
+	}
+	waiting := s.due(m, t.yieldAt)
+	if waiting == t.waiting {
 		return
 	}
 	if t.waiting = waiting; !waiting {
