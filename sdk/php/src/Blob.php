@@ -11,6 +11,7 @@ final class Blob implements \JsonSerializable
 {
     public function __construct(public readonly string $bytes)
     {
+        Json::$hasBlobs = true;
     }
 
     public function jsonSerialize(): string

@@ -48,7 +48,7 @@ final class HotPath
         $limits = $session->limits;
         $shaped = $method->shaped;
         $params = $text === '' ? [] : \json_decode($text, !$shaped, $limits->depth + 1);
-        if ($params === null || Json::isRisky($text)) {
+        if ($params === null || (\preg_match(Json::MAYBE_RISKY, $text) !== 0 && Json::isRisky($text))) {
             return false;
         }
         try {
@@ -57,7 +57,16 @@ final class HotPath
         } catch (\Throwable $error) {
             $outcome = Failure::of($error, $session->isCancelled($key));
         }
-        $session->answer($key, $outcome);
+        if (
+            $app->terminated || $app->spoiled !== null || $session->controls->claimed !== []
+            || \ob_get_level() !== $session->output->level
+        ) {
+            $session->answer($key, $outcome);
+        } else {
+            // Nothing needs putting in order.
+            $session->writer->reply($key, $outcome);
+            $session->key = null;
+        }
         return true;
     }
 }

@@ -11,10 +11,12 @@ final class Json
 {
     private const RISKY = '/[:,\[ \t\r]-?(?:\d{19}|[\d.]++[eE]\+?\d{3})|"\\\\u0000/';
     /** Matches wherever RISKY does and in more strings, but scans faster, since it begins with three digits. */
-    private const MAYBE_RISKY = '/\d\d\d(?:\d{16}|(?<=[eE+u]\d\d\d))/';
+    public const MAYBE_RISKY = '/\d\d\d(?:\d{16}|(?<=[eE+u]\d\d\d))/';
 
     private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
 
+    /** Whether this process has had a Blob. Until then, encoding need not look out for one. */
+    public static bool $hasBlobs = false;
     /** @var array<array-key, string>|null by ref, the blobs met so far by an encoding that takes them */
     private static ?array $blobs = null;
 
@@ -27,6 +29,14 @@ final class Json
     {
         if (\is_int($value)) {
             return (string) $value;
+        }
+        if (!self::$hasBlobs) {
+            $json = \json_encode($value, self::FLAGS, $limits->depth);
+            // @mago-expect analysis:redundant-condition A jsonSerialize() can make the first.
+            if (!self::$hasBlobs) {
+                $doubtful = $json === false || \str_contains($json, '{}');
+                return $doubtful ? self::check($value, $json, $limits->depth) : (string) $json;
+            }
         }
         $outer = self::$blobs;
         self::$blobs = $limits->refs ? [] : null;
@@ -46,6 +56,7 @@ final class Json
     /** The string that stands for these bytes in the JSON that is being written. */
     public static function blob(string $bytes): string
     {
+        self::$hasBlobs = true;
         if (self::$blobs === null) {
             return \base64_encode($bytes);
         }

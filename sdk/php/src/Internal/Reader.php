@@ -88,7 +88,7 @@ final class Reader
         }
         // The usual chunk: whole lines, and none that needs a closer look.
         $plain = $this->partial === '' && !$this->skipping && !$this->lines && $chunk[-1] === "\n";
-        if ($plain && !\preg_match(self::SPECIAL, $chunk)) {
+        if ($plain && !\str_contains($chunk, 'blobs"') && !\str_contains($chunk, '.c')) {
             $this->lines = \explode("\n", $chunk, -1);
             return true;
         }

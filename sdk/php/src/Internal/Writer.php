@@ -25,7 +25,15 @@ final class Writer
         if (\is_string($outcome) && $batch === null && !$this->retiring) {
             $line = "{\"jsonrpc\":\"2.0\",\"id\":$key,\"result\":$outcome}\n";
             if (\strlen($line) <= $this->limits->line) {
-                $this->send($line);
+                if ($this->dirty) {
+                    $this->send($line);
+                    return;
+                }
+                // send(), without the cost of a call.
+                $written = @\fwrite($this->stream, $line);
+                if ($written !== \strlen($line)) {
+                    $this->finish($line, (int) $written);
+                }
                 return;
             }
             unset($line);
