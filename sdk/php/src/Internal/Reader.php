@@ -86,11 +86,19 @@ final class Reader
             $this->feed($incoming, $chunk, 0);
             return true;
         }
-        // The usual chunk: whole lines, and none that needs a closer look.
-        $plain = $this->partial === '' && !$this->skipping && !$this->lines && $chunk[-1] === "\n";
-        if ($plain && !\str_contains($chunk, 'blobs"') && !\str_contains($chunk, '.c')) {
-            $this->lines = \explode("\n", $chunk, -1);
-            return true;
+        if ($this->partial !== '' && \strlen($this->partial) < self::MAX_CONTROL) {
+            [$chunk, $this->partial] = [$this->partial . $chunk, ''];
+        }
+        // The usual chunk, in which no line needs a closer look.
+        if (
+            $this->partial === '' && !$this->skipping && !$this->lines
+            && !\str_contains($chunk, 'blobs"') && !\str_contains($chunk, '.c')
+        ) {
+            $this->lines = \explode("\n", $chunk);
+            $chunk = (string) \array_pop($this->lines);
+            if ($chunk === '') {
+                return true;
+            }
         }
         for ($at = 0; ($end = \strpos($chunk, "\n", $at)) !== false;) {
             $line = \substr($chunk, $at, $end - $at);
