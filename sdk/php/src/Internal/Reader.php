@@ -95,7 +95,7 @@ final class Reader
             && !\str_contains($chunk, 'blobs"') && !\str_contains($chunk, '.c')
         ) {
             $this->lines = \explode("\n", $chunk);
-            $chunk = (string) \array_pop($this->lines);
+            $chunk = \array_pop($this->lines);
             if ($chunk === '') {
                 return true;
             }
