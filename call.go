@@ -1,8 +1,11 @@
 package wproto
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/wproto/wproto/internal/jsonx"
 )
 
 // Call runs one job and decodes its result into a T. See [NewRequest] for params.
@@ -11,18 +14,27 @@ import (
 // job is stopped as [Runner] describes.
 func Call[T any](ctx context.Context, r Runner, method string, params any, opts ...Option) (result T, err error) {
 	s := apply(method, opts)
-	job, err := s.submit(ctx, r, params)
+	req, err := s.request(params)
+	var job *Job
+	if err == nil {
+		job, err = r.Submit(ctx, req)
+	}
 	if err == nil && s.callbacks != nil {
 		job.Updates(ctx)(func(u Update) bool { s.callbacks.deliver(u); return true })
 		err = ctx.Err() // the job may have completed, but some of its updates were not delivered
 	}
 	if err == nil {
-		result, err = Result[T](ctx, job)
+		result, err = decode[T](ctx, job, jsonx.Take) // no one else has the job
 	}
-	if err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+	if err != nil {
+		return result, cmp.Or(ctx.Err(), err)
 	}
-	return result, err
+	if _, callers := params.(Payload); !callers {
+		_, sent := req.Params.Parts()
+		_, received := job.outcome.Result.Parts()
+		jsonx.Recycle(sent, received)
+	}
+	return result, nil
 }
 
 // Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.
@@ -42,7 +54,9 @@ func (s *settings) submit(ctx context.Context, r Runner, params any) (*Job, erro
 
 // Result waits for a job and decodes its result into a T. The error is the job's [*Error], ctx's error, or says why
 // the result is not a T.
-func Result[T any](ctx context.Context, job *Job) (T, error) {
+func Result[T any](ctx context.Context, job *Job) (T, error) { return decode[T](ctx, job, 0) }
+
+func decode[T any](ctx context.Context, job *Job, mode jsonx.Mode) (T, error) {
 	var result T
 	outcome, err := job.Wait(ctx)
 	if err != nil {
@@ -51,7 +65,12 @@ func Result[T any](ctx context.Context, job *Job) (T, error) {
 	if outcome.Error != nil {
 		return result, outcome.Error
 	}
-	if err := outcome.Result.Decode(&result); err != nil {
+	if data, blobs := outcome.Result.Parts(); len(blobs) > 0 {
+		err = jsonx.UnmarshalBlobs(data, blobs, &result, mode)
+	} else {
+		err = outcome.Result.Decode(&result)
+	}
+	if err != nil {
 		return *new(T), fmt.Errorf("job completed, but its result cannot be decoded: %w", err)
 	}
 	return result, nil

@@ -44,6 +44,9 @@ func Stream[T any](ctx context.Context, r Runner, method string, params any, opt
 			_, err = Result[Payload](ctx, job)
 		} else if err == nil {
 			items, err = Result[[]T](ctx, job)
+			if outcome, _ := job.Outcome(); err != nil && outcome.Error == nil && outcome.Result.JSON()[0] != '[' {
+				err = fmt.Errorf("job completed, but %s gives neither items nor an array", method)
+			}
 		}
 		for _, item := range items {
 			if !yield(item, nil) {

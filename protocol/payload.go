@@ -46,7 +46,7 @@ func (p Payload) Decode(v any) error {
 		*target = p
 		return nil
 	}
-	return jsonx.UnmarshalBlobs(p.raw(), p.blobs, v, false)
+	return jsonx.UnmarshalBlobs(p.raw(), p.blobs, v, 0)
 }
 
 // JSON returns the payload as one line of JSON, with its blobs in base64. The caller must not change it.

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"iter"
+	"math/bits"
 	"reflect"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -18,6 +20,9 @@ type Blob struct {
 	Ref  string `json:"ref"`
 	Size int    `json:"size"`
 	Data []byte `json:"-"`
+
+	own   bool // made by the call that listed it, not carried in from another value
+	taken bool
 }
 
 // coder is the state of one call that handles blobs. It is reused, since its options are slow to build.
@@ -27,6 +32,7 @@ type coder struct {
 	byRef          map[string]Blob
 	prefix         string
 	uses           int
+	take           bool // a blob's bytes are handed over, the first time
 }
 
 var (
@@ -45,6 +51,7 @@ func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob)
 			json.MarshalToFunc(func(enc *jsontext.Encoder, p P) error {
 				data, blobs := split(p)
 				for _, b := range blobs {
+					b.own = false
 					c.add(b)
 				}
 				return enc.WriteValue(data)
@@ -84,8 +91,34 @@ func (c *coder) writeBytes(enc *jsontext.Encoder, data []byte) error {
 		c.prefix = rand.Text() + "-"
 	}
 	ref := c.prefix + strconv.Itoa(len(c.blobs))
-	c.add(Blob{ref, len(data), bytes.Clone(data)})
+	c.add(Blob{Ref: ref, Size: len(data), Data: spareCopy(data), own: true})
 	return enc.WriteToken(jsontext.String(ref))
+}
+
+// spares holds large buffers by the bit length of their capacity. Fresh memory costs several times more than a copy.
+var spares [bits.UintSize + 1]sync.Pool
+
+const smallBlob = 32 << 10
+
+func spareCopy(data []byte) []byte {
+	if len(data) >= smallBlob {
+		if spare, ok := spares[bits.Len(uint(len(data)))].Get().(*[]byte); ok && cap(*spare) >= len(data) {
+			return append((*spare)[:0], data...)
+		}
+	}
+	return bytes.Clone(data)
+}
+
+// Recycle gives up the blobs that MarshalBlobs made for a value, unless some of them live on in kept.
+func Recycle(blobs, kept []Blob) {
+	if slices.ContainsFunc(kept, func(b Blob) bool { return b.own }) {
+		return
+	}
+	for _, b := range blobs {
+		if b.own && b.Size >= smallBlob {
+			spares[bits.Len(uint(b.Size))].Put(&b.Data)
+		}
+	}
 }
 
 func (c *coder) add(b Blob) {
@@ -97,13 +130,22 @@ func (c *coder) add(b Blob) {
 	}
 }
 
-// UnmarshalBlobs is Unmarshal, or with known UnmarshalKnown. A []byte gets a copy of a blob's bytes, and any other
-// target its base64.
-func UnmarshalBlobs(data []byte, blobs []Blob, v any, known bool) error {
+// Mode adjusts UnmarshalBlobs.
+type Mode uint8
+
+// The modes, which can be combined.
+const (
+	Known Mode = 1 << iota // as UnmarshalKnown
+	Take                   // the caller has the only use of the blobs, so they need no copy
+)
+
+// UnmarshalBlobs is Unmarshal. A []byte gets a blob's bytes, and any other target its base64.
+func UnmarshalBlobs(data []byte, blobs []Blob, v any, mode Mode) error {
+	known := mode&Known != 0
 	if len(blobs) > 0 && holds(v)&holdsBytes != 0 {
 		c := coders.Get().(*coder)
 		defer c.done()
-		c.byRef = index(blobs)
+		c.byRef, c.take = index(blobs), mode&Take != 0 && holds(v)&holdsCarrier == 0
 		refs := 0
 		for range c.refs(data) {
 			refs++
@@ -126,7 +168,11 @@ func (c *coder) readBytes(dec *jsontext.Decoder, target *[]byte) error {
 	ref, _ := String(raw)
 	if b, ok := c.byRef[ref]; ok {
 		c.uses++
-		*target = append([]byte{}, b.Data...)
+		if *target = b.Data; !c.take || b.taken || b.own || b.Size == 0 {
+			*target = append([]byte{}, b.Data...)
+		}
+		b.taken = true
+		c.byRef[ref] = b
 		return nil
 	}
 	return json.Unmarshal(raw, target, habits)

@@ -13,6 +13,7 @@ const (
 	holdsAny content = 1 << iota
 	holdsNumber
 	holdsBytes
+	holdsCarrier
 	flat // none of those, nor anything else that is special; see isFlat
 )
 
@@ -42,8 +43,11 @@ func inspect(t reflect.Type, seen map[reflect.Type]bool) (c content) {
 	if t == reflect.TypeFor[json.Number]() {
 		return holdsNumber
 	}
-	if t == reflect.TypeFor[[]byte]() || t == carrier {
+	if t == reflect.TypeFor[[]byte]() {
 		return holdsBytes
+	}
+	if t == carrier {
+		return holdsBytes | holdsCarrier
 	}
 	switch t.Kind() {
 	case reflect.Interface:

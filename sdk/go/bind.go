@@ -64,7 +64,7 @@ func (b *binder) bind(params wproto.Payload, target any) *wproto.Error {
 			return invalid(err)
 		}
 	}
-	if err := jsonx.UnmarshalBlobs(data, blobs, target, true); err != nil || !b.anyRequired {
+	if err := jsonx.UnmarshalBlobs(data, blobs, target, jsonx.Known|jsonx.Take); err != nil || !b.anyRequired {
 		return invalid(err)
 	}
 	var given []string

@@ -80,6 +80,7 @@ func (w *Worker) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, e
 	if req.WantsOutput() {
 		return nil, peer.Errorf(protocol.CodeUnavailable, "a job in its caller's process has no output of its own")
 	}
+	req.Params = req.Params.Inline() // the handler may keep or change its bytes
 	j := &localJob{req: req, ahead: make(chan struct{}, 64)}
 	ctx = context.WithValue(ctx, localKey{}, j)
 	if req.Timeout > 0 {
