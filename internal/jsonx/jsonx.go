@@ -98,14 +98,17 @@ func unmarshalWith(data []byte, v any, opts json.Options, extra []json.Options) 
 
 // hasLongNumber reports whether data may hold an integer that a float64 would round.
 func hasLongNumber(data []byte) bool {
-	const exactDigits = 15
-	run := 0
-	for _, c := range data {
-		if c-'0' > 9 {
-			run = 0
-		} else if run++; run > exactDigits {
+	const digits = 16
+	// It looks backward from the end of each possible run, so that most bytes are never read.
+	for end := digits - 1; end < len(data); {
+		i := end
+		for i > end-digits && data[i]-'0' <= 9 {
+			i--
+		}
+		if i == end-digits {
 			return true
 		}
+		end = i + digits
 	}
 	return false
 }
