@@ -1,0 +1,124 @@
+package conformance
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/wproto/wproto/protocol"
+)
+
+// channelCases are those about a job's channels that need counting, or a look at stdout.
+func channelCases() []Case {
+	blobs, output := []string{protocol.CapBlobs}, []string{protocol.CapOutput, protocol.CapPipes}
+	return []Case{
+		{"items/credit", "An item costs the bytes of its line, and none is sent at zero credit.", Full, []string{"ITEM-2", "ITEM-3"}, []string{protocol.CapItems, protocol.CapCancel}, exactCredit},
+		{"notes/progress", "Progress comes before the reply, and its last step is never left out.", Full, []string{"NOTE-1"}, []string{protocol.CapProgress}, progress},
+		{"output/exact", "All that a job prints has been written by the time of its reply.", Full, []string{"OUTP-2"}, output, exactOutput},
+		{"output/conditions", "Output is not listed without the private pipes.", Full, []string{"OUTP-1"}, output, func(s *session) { s.refuseOutput(output[:1]) }},
+		{"output/wrong-inodes", "Output is not listed if stdout and stderr lead elsewhere.", Full, []string{"OUTP-1"}, output, func(s *session) {
+			inodes := s.worker().inodes
+			inodes[1], inodes[2] = inodes[3], inodes[3]
+			s.refuseOutput(output)
+		}},
+		{"blobs/over-limit", "Blobs over the limit are passed over, and not held in memory.", Full, []string{"BLOB-3"}, blobs, blobMemory},
+		{"blobs/cut-short", "A job whose blobs are cut short does not run.", Full, []string{"BLOB-4"}, blobs, blobCutShort},
+	}
+}
+
+func exactCredit(s *session) {
+	item := func(n int) int {
+		return s.expect(fmt.Sprintf(`{"method":"rpc.item","params":{"id":2,"value":%d}}`, n)).size
+	}
+	grant := func(n int) {
+		s.send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"rpc.credit","params":{"id":2,"bytes":%d}}`, n))
+	}
+	s.hello("")
+	s.send(request(2, "count", "[9]", `"meta":{"credit":1}`))
+	size := item(0)
+	s.clause = "ITEM-3"
+	grant(size) // to 1
+	size = item(1)
+	s.clause = "ITEM-2"
+	grant(size - 1) // to 0
+	s.pause(moment)
+	s.send(`{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":2}}`)
+	s.expect(`{"id":2,"error":{"code":-32052}}`)
+}
+
+func progress(s *session) {
+	s.hello("")
+	s.send(request(2, "progress", "[3]"))
+	for last := false; !last; {
+		m := s.expect(`{"method":"rpc.progress","params":{"id":2,"done":"<either 1 2 3 1.0 2.0 3.0>","total":"<either 3 3.0>"}}`)
+		last = m.is(`{"params":{"done":"<either 3 3.0>","message":"step 3"}}`)
+	}
+	s.expect(result(2, "null"))
+}
+
+func (s *session) refuseOutput(offered []string) {
+	if s.greet(offered, ""); s.has(protocol.CapOutput) {
+		s.fail("a list without output", fmt.Sprint(s.welcome.Capabilities))
+	}
+}
+
+func exactOutput(s *session) {
+	s.greet([]string{protocol.CapOutput, protocol.CapPipes, protocol.CapPool}, "")
+	s.expectOutput(2, "print", `["no line end","é",2]`, "no line endno line end", "éé")
+	encode := base64.StdEncoding.EncodeToString
+	stdout, stderr := "\x00\xff\r\n\n", "\xfe"
+	s.expectOutput(3, "write", fmt.Sprintf("[%q,%q]", encode([]byte(stdout)), encode([]byte(stderr))), stdout, stderr)
+}
+
+// expectOutput runs a job and compares its output, which a pool sends as messages.
+func (s *session) expectOutput(id int, method, params, stdout, stderr string) {
+	p := s.proc
+	p.drain()
+	before := [3]int{1: len(p.received[1]), 2: len(p.received[2])}
+	got := map[string]string{}
+	if s.has(protocol.CapPool) {
+		s.send(request(id, method, params, `"meta":{"output":true,"credit":65536,"list":true}`))
+	} else {
+		s.send(request(id, method, params, `"meta":{"output":true}`))
+	}
+	for reply := result(id, `"<any>"`); ; {
+		m := s.next(reply)
+		if m.is(reply) {
+			break
+		}
+		var chunk struct{ Params protocol.OutputParams }
+		if !s.has(protocol.CapPool) || !m.is(fmt.Sprintf(`{"method":"rpc.output","params":{"id":%d}}`, id)) || json.Unmarshal([]byte(m.line), &chunk) != nil {
+			s.fail(reply, m.line)
+		}
+		got[chunk.Params.Stream] += string(chunk.Params.Data)
+	}
+	if !s.has(protocol.CapPool) {
+		p.drain()
+		got["stdout"], got["stderr"] = string(p.received[1][before[1]:]), string(p.received[2][before[2]:])
+	}
+	if got["stdout"] != stdout || got["stderr"] != stderr {
+		s.fail(fmt.Sprintf("stdout %q and stderr %q", stdout, stderr), strconv.Quote(got["stdout"])+" and "+strconv.Quote(got["stderr"]))
+	}
+}
+
+func blobMemory(s *session) {
+	s.hello(`{"limits":{"blob":1024}}`)
+	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, `"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":67108864}]`))
+	s.flood()
+	s.expect(`{"id":2,"error":{"code":-32055}}`)
+}
+
+func blobCutShort(s *session) {
+	s.hello("")
+	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, `"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":10}]`))
+	s.raw("half.")
+	s.closeInput()
+	s.await("the worker to exit", func() bool { return s.proc.exit != nil })
+	if m := s.poll(); m != nil && !m.is(`{"error":"<any>"}`) {
+		s.fail("an error or no reply", m.line)
+	}
+	if s.proc.exit.Code == protocol.ExitProtocol {
+		s.exits(protocol.ExitProtocol)
+	}
+}

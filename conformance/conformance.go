@@ -1,0 +1,73 @@
+// Package conformance checks a worker, in any language, against docs/spec.md.
+package conformance
+
+import (
+	"regexp"
+	"time"
+)
+
+// Level is how much of the protocol a worker implements. The zero Level is none of it.
+type Level string
+
+// The levels, from the lowest.
+const (
+	Plain Level = "plain"
+	Core  Level = "core"
+	Full  Level = "full"
+)
+
+// Case is one check of a worker.
+type Case struct {
+	Name    string // such as "tickets/empty-pipe"
+	Doc     string
+	Level   Level
+	Clauses []string // ids in the specification
+	Needs   []string // capabilities, without which the case is skipped
+
+	play func(*session)
+}
+
+// Options says which worker to check, and how. Only Command is required.
+type Options struct {
+	Command  []string
+	Dir      string
+	Env      []string       // added to this process's environment
+	Run      *regexp.Regexp // selects cases by name; nil selects all
+	Timeout  time.Duration  // for one case; 10 s by default
+	Parallel int            // cases at once; 8 by default
+}
+
+// Verdict is how a case ended.
+type Verdict string
+
+// The verdicts.
+const (
+	Passed  Verdict = "pass"
+	Failed  Verdict = "fail"
+	Skipped Verdict = "skip"
+)
+
+// Result is what one case found.
+type Result struct {
+	Case       Case
+	Verdict    Verdict
+	Clause     string // the one that was broken
+	Expected   string
+	Got        string
+	Reason     string // why the case was skipped
+	Transcript []string
+	Stderr     string
+	Elapsed    time.Duration
+
+	moot bool // the case cannot apply to this worker, so skipping it costs no level
+}
+
+// Report is what a run found.
+type Report struct {
+	Command []string
+	// Level is the highest at and below which no case failed, and none was skipped for something that the worker lacks.
+	Level               Level
+	Capabilities        []string
+	UnknownCapabilities []string
+	Results             []Result // in the order of Cases
+}

@@ -1,0 +1,125 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/protocol"
+)
+
+// capabilities are those that the suite offers.
+var capabilities = []string{
+	protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
+	protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool,
+}
+
+// suite is one run's knowledge of its worker.
+type suite struct {
+	spec    proc.Spec
+	timeout time.Duration
+	plain   bool             // the worker refused the handshake
+	welcome protocol.Welcome // its answer to an offer of everything
+}
+
+// Run checks a worker, with a fresh process for each case. It returns an error only if the command cannot be executed
+// or ctx ends.
+func Run(ctx context.Context, opts Options) (*Report, error) {
+	spec, err := resolve(opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &suite{spec: spec, timeout: cmp.Or(opts.Timeout, 10*time.Second)}
+	probe, err := s.check(ctx, Case{Clauses: []string{"JOB-1"}, play: s.probe})
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Command: opts.Command, Capabilities: s.welcome.Capabilities}
+	for _, name := range report.Capabilities {
+		if !slices.Contains(capabilities, name) {
+			report.UnknownCapabilities = append(report.UnknownCapabilities, name)
+		}
+	}
+	cases := slices.DeleteFunc(Cases(), func(c Case) bool { return opts.Run != nil && !opts.Run.MatchString(c.Name) })
+	report.Results = make([]Result, len(cases))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(cmp.Or(max(opts.Parallel, 0), 8))
+	for i, c := range cases {
+		result := &report.Results[i]
+		switch reason := s.lacks(c); {
+		case probe.Verdict == Failed && i == 0:
+			*result = probe
+			result.Case = c
+		case probe.Verdict == Failed:
+			*result = Result{Case: c, Verdict: Skipped, Reason: "the worker did not answer its first request"}
+		case reason != "":
+			*result = Result{Case: c, Verdict: Skipped, Reason: reason}
+		default:
+			group.Go(func() (err error) {
+				*result, err = s.check(ctx, c)
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	report.Level = reached(report.Results)
+	return report, nil
+}
+
+func resolve(opts Options) (proc.Spec, error) {
+	if len(opts.Command) == 0 {
+		return proc.Spec{}, errors.New("no worker command was given")
+	}
+	name := opts.Command[0]
+	if strings.Contains(name, "/") && !filepath.IsAbs(name) {
+		dir, err := filepath.Abs(opts.Dir)
+		if err != nil {
+			return proc.Spec{}, err
+		}
+		name = filepath.Join(dir, name)
+	}
+	path, err := exec.LookPath(name)
+	return proc.Spec{Path: path, Args: opts.Command, Dir: opts.Dir, Env: append(os.Environ(), opts.Env...)}, err
+}
+
+// lacks says why the worker cannot take a case, or returns "".
+func (s *suite) lacks(c Case) string {
+	if s.plain && c.Level != Plain {
+		return "the worker is plain: it answers rpc.initialize with an error"
+	}
+	for _, name := range c.Needs {
+		if !s.lists(name) && (name != protocol.CapOutput || !s.lists(protocol.CapPool)) {
+			return fmt.Sprintf("the worker does not list the capability %q", name)
+		}
+	}
+	return ""
+}
+
+func (s *suite) lists(capability string) bool {
+	return slices.Contains(s.welcome.Capabilities, capability)
+}
+
+// reached credits no level above that of the highest case that passed, since a filter may have left the others out.
+func reached(results []Result) (level Level) {
+	for _, next := range levels {
+		if slices.ContainsFunc(results, func(r Result) bool { return r.Case.Level == next && r.Verdict != Passed && !r.moot }) {
+			break
+		}
+		if slices.ContainsFunc(results, func(r Result) bool { return r.Case.Level == next && r.Verdict == Passed }) {
+			level = next
+		}
+	}
+	return level
+}
