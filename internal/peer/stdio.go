@@ -25,7 +25,7 @@ func NewServer() (*Server, error) {
 		return nil, fmt.Errorf("take over stdin and stdout: %w", err)
 	}
 	s := &Server{
-		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(proc.NewEager(stdin)), out: newWriter(stdout)},
+		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(newPatient(stdin)), out: newWriter(stdout)},
 		limits: protocol.Limits{}.OrDefault(), slots: 1,
 		done: make(chan struct{}, 1),
 	}
