@@ -114,11 +114,8 @@ func blobCutShort(s *session) {
 	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, `"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":10}]`))
 	s.raw("half.")
 	s.closeInput()
-	s.await("the worker to exit", func() bool { return s.proc.exit != nil })
-	if m := s.poll(); m != nil && !m.is(`{"error":"<any>"}`) {
-		s.fail("an error or no reply", m.line)
-	}
-	if s.proc.exit.Code == protocol.ExitProtocol {
+	s.may(`{"error":"<any>"}`)
+	if s.silence(); s.proc.exit.Code == protocol.ExitProtocol {
 		s.exits(protocol.ExitProtocol)
 	}
 }

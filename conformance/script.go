@@ -41,6 +41,7 @@ var steps = map[string]func(s *session, arg string){
 	"hello":     (*session).hello,
 	"-->":       func(s *session, arg string) { s.send(arg) },
 	"<--":       func(s *session, arg string) { s.expect(strings.Split(arg, "\n")...) },
+	"may":       (*session).may,
 	"raw":       func(s *session, arg string) { s.raw(must(strconv.Unquote(arg))) },
 	"close":     func(s *session, _ string) { s.closeInput() },
 	"exit":      func(s *session, arg string) { s.exits(must(strconv.Atoi(arg))) },

@@ -157,7 +157,9 @@ func (s *session) silence() {
 		if m := s.poll(); m != nil {
 			s.fail("no more messages", m.line)
 		}
-		s.clause = "JOB-8"
+		if p.ends[p.in] < 0 {
+			s.clause = "JOB-8"
+		}
 		return p.exit != nil
 	})
 	if s.clause = clause; protocol.IsMessage(p.received[p.out]) {

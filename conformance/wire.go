@@ -191,6 +191,18 @@ func (s *session) expect(patterns ...string) (m *message) {
 	return m
 }
 
+// may takes a message that fits the pattern, unless the worker exits first.
+func (s *session) may(pattern string) {
+	var m *message
+	s.await("the worker to exit", func() bool {
+		m = s.poll()
+		return m != nil || s.proc.exit != nil
+	})
+	if m != nil && !m.is(pattern) {
+		s.fail(pattern+" or no message", m.line)
+	}
+}
+
 // request returns a job's line. Each of extra is a further member.
 func request(id int, method, params string, extra ...string) string {
 	members := append([]string{fmt.Sprintf(`"jsonrpc":"2.0","id":%d,"method":%q,"params":%s`, id, method, params)}, extra...)
