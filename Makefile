@@ -13,7 +13,7 @@ build:
 
 # The race detector needs a C compiler.
 test:
-	@scripts/need gcc libc6-dev php-cli php-fpm php-gd php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
+	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
