@@ -137,6 +137,7 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	for i := range replies {
 		s.reply(m, &replies[i])
 	}
+	s.expectOwed(m)
 	if len(m.sent) == 0 && s.idleLimit() > 0 {
 		s.reviewLife(m)
 	}
@@ -210,6 +211,16 @@ func (s *scheduler) takeBack(m *member) {
 	}
 	if len(m.sent) == 0 {
 		s.resume(m)
+	}
+	s.expectOwed(m)
+}
+
+// expectOwed bounds the wait for the replies to jobs that were taken back. A worker that has lost those requests would
+// otherwise hold its place for ever, and get no job.
+func (s *scheduler) expectOwed(m *member) {
+	if m.owed > 0 && len(m.sent) == 0 {
+		m.owedBy = s.now.Add(s.cfg.Grace)
+		s.wake(m, m.owedBy)
 	}
 }
 

@@ -30,6 +30,7 @@ type member struct {
 	waiting int     // how many in sent wait on the host
 	served  int     // jobs answered
 
+	owedBy    time.Time     // when it is given up on, if it has no job and still owes replies
 	lastReply time.Time     // or when it got a job while idle
 	pace      time.Duration // the recent time between replies
 

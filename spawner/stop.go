@@ -131,6 +131,9 @@ func (s *scheduler) due(m *member, at time.Time) bool {
 // review does whatever the passing of time has made due on m.
 func (s *scheduler) review(m *member) {
 	s.reviewLife(m)
+	if m.owed > 0 && len(m.sent) == 0 && s.due(m, m.owedBy) {
+		s.retire(m)
+	}
 	if len(m.sent) > m.slots && s.due(m, m.sent[m.slots].since.Add(patience)) {
 		s.takeBack(m)
 	}
