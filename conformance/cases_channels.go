@@ -14,6 +14,7 @@ func channelCases() []Case {
 	blobs, output := []string{protocol.CapBlobs}, []string{protocol.CapOutput, protocol.CapPipes}
 	return []Case{
 		{"items/credit", "An item costs the bytes of its line, and none is sent at zero credit.", Full, []string{"ITEM-2", "ITEM-3"}, []string{protocol.CapItems, protocol.CapCancel}, exactCredit},
+		{"items/blob-credit", "An item's blobs count against the credit.", Full, []string{"ITEM-2"}, []string{protocol.CapItems, protocol.CapCancel, protocol.CapBlobs}, blobCredit},
 		{"notes/progress", "Progress comes before the reply, and its last step is never left out.", Full, []string{"NOTE-1"}, []string{protocol.CapProgress}, progress},
 		{"output/exact", "All that a job prints has been written by the time of its reply.", Full, []string{"OUTP-2"}, output, exactOutput},
 		{"output/conditions", "Output is not listed without the private pipes.", Full, []string{"OUTP-1"}, output, func(s *session) { s.refuseOutput(output[:1]) }},
@@ -31,17 +32,29 @@ func exactCredit(s *session) {
 	item := func(n int) int {
 		return s.expect(fmt.Sprintf(`{"method":"rpc.item","params":{"id":2,"value":%d}}`, n)).size
 	}
-	grant := func(n int) {
-		s.send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"rpc.credit","params":{"id":2,"bytes":%d}}`, n))
-	}
 	s.hello("")
 	s.send(request(2, "count", "[9]", `"meta":{"credit":1}`))
 	size := item(0)
 	s.clause = "ITEM-3"
-	grant(size) // to 1
+	s.grant(size) // to 1
 	size = item(1)
 	s.clause = "ITEM-2"
-	grant(size - 1) // to 0
+	s.expectNoItemAtZero(size)
+}
+
+func blobCredit(s *session) {
+	s.hello("")
+	s.send(request(2, "items", `[["blob","blob","blob"]]`, `"meta":{"credit":1}`))
+	s.expectNoItemAtZero(s.expect(`{"method":"rpc.item","params":{"id":2,"value":"<blob 00ff>"}}`).size)
+}
+
+func (s *session) grant(bytes int) {
+	s.send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"rpc.credit","params":{"id":2,"bytes":%d}}`, bytes))
+}
+
+// expectNoItemAtZero brings the credit of job 2, which was 1 before an item of that size, to zero, and cancels the job.
+func (s *session) expectNoItemAtZero(size int) {
+	s.grant(size - 1)
 	s.pause(moment)
 	s.send(`{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":2}}`)
 	s.expect(`{"id":2,"error":{"code":-32052}}`)
