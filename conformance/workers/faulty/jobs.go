@@ -88,8 +88,8 @@ func serve() {
 	for {
 		var m *message
 		await(func() bool { return len(queue) > 0 || ended || terminated })
-		if on("INIT-7/newest-first") {
-			time.Sleep(20 * time.Millisecond)
+		if on("INIT-7/newest-first") || on("JOB-8/drops-queue") {
+			time.Sleep(150 * time.Millisecond) // these faults show only once more has been read
 		}
 		update(func() {
 			if len(queue) > 0 && (!terminated || on("STOP-1/starts-more-jobs")) && (!ended || !on("JOB-8/drops-queue")) {
@@ -117,7 +117,7 @@ func answer(m *message) {
 	switch {
 	case !due || on("JOB-1/never-answers"):
 	case on("TKT-4/ticket-before-reply") && has["tickets"]:
-		time.AfterFunc(100*time.Millisecond, f.send)
+		time.AfterFunc(time.Second, f.send)
 	case on("JOB-1/answers-twice"):
 		f.send()
 		f.send()
@@ -275,7 +275,7 @@ func produce(m *message, next func(i int64) (any, bool)) (any, *failure) {
 				await(m.stopped) // stands for gathering without end, which would exhaust the machine
 			}
 			if size > limits["line"] {
-				return nil, &failure{code: -32043, text: "the items are over the line limit"}
+				return nil, &failure{code: -32043, text: overLimit("line")}
 			}
 			list = append(list, item)
 		}

@@ -59,7 +59,7 @@ func handshake(m *message) {
 	}
 	if slices.ContainsFunc(offered, func(name any) bool {
 		_, known := has[fmt.Sprint(name)]
-		return !known && on("INIT-4/refuses-unknown-capability")
+		return !known && name != "pool" && on("INIT-4/refuses-unknown-capability")
 	}) {
 		os.Exit(76)
 	}
@@ -80,7 +80,7 @@ func handshake(m *message) {
 
 func shutDown() {
 	options, _ := args.(object)
-	if path, ok := options["shutdown_file"].(string); ok && !on("JOB-8/skips-shutdown-code") && appendLine(path, "shutdown") != nil {
+	if path, ok := options["shutdown_file"].(string); ok && appendLine(path, "shutdown") != nil {
 		os.Exit(70)
 	}
 	if on("JOB-8/lingers") {

@@ -5,12 +5,15 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"unicode/utf8"
 )
 
@@ -32,10 +35,23 @@ type message struct {
 }
 
 var (
-	input   = bufio.NewReader(os.Stdin)
+	input   = bufio.NewReader(patient{os.Stdin})
 	output  = os.Stdout
 	writing sync.Mutex
 )
+
+// patient reads again when a socket's read times out.
+type patient struct{ io.Reader }
+
+func (p patient) Read(buffer []byte) (int, error) {
+	for {
+		if n, err := p.Reader.Read(buffer); !errors.Is(err, syscall.EAGAIN) || on("STOP-3/timeout-is-eof") {
+			return n, err
+		}
+	}
+}
+
+func overLimit(name string) string { return fmt.Sprintf("over the %s limit of %d", name, limits[name]) }
 
 // readLine returns the next line, unless it is over the limit or the input has ended.
 func readLine() (line []byte, over bool, err error) {
@@ -76,7 +92,7 @@ func receive() {
 		if !over && len(bytes.Trim(line, " \t\r")) == 0 && !on("FRAME-3/answers-blank") {
 			continue
 		}
-		m := refuse(-32055, "the request is over the line limit")
+		m := refuse(-32055, overLimit("line"))
 		if !over {
 			m = parseLine(line)
 		}
@@ -156,7 +172,7 @@ func parse(value any) *message {
 	m.meta, _ = fields["meta"].(object)
 	m.credit = integer(m.meta["credit"])
 	if depth(m.params) > limits["depth"]-pick[int64](on("LIM-4/off-by-one"), 1, 0) && !on("LIM-4/no-limit") {
-		m.refusal = &failure{code: -32055, text: "the request is over the depth limit"}
+		m.refusal = &failure{code: -32055, text: overLimit("depth")}
 	}
 	return m
 }
@@ -170,7 +186,7 @@ func readBlobs(m *message, listed any) (whole bool) {
 		ref, _ := fields["ref"].(string)
 		size := integer(fields["size"])
 		if total += size; total > limits["blob"] && !on("BLOB-3/no-limit") {
-			m.refusal = &failure{code: -32055, text: "the request is over the blob limit"}
+			m.refusal = &failure{code: -32055, text: overLimit("blob")}
 		}
 		if _, known := methods[m.method]; (m.refusal != nil || !known) && on("BLOB-3/leaves-blobs") {
 			break
@@ -231,7 +247,7 @@ func encode(fields object, withBlobs bool) (frame, *failure) {
 		"depth": pick(on("LIM-2/no-depth-limit"), 0, max(depth(fields["result"]), depth(params["value"]))),
 	} {
 		if size > limits[name] {
-			bad = &failure{code: -32043, text: "the result is over the " + name + " limit"}
+			bad = &failure{code: -32043, text: overLimit(name)}
 		}
 	}
 	return f, bad

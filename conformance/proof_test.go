@@ -1,0 +1,205 @@
+package conformance_test
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wproto/wproto/conformance"
+	"github.com/wproto/wproto/internal/testkit"
+)
+
+// catch is how a fault shows: in which cases, and whether only by their time limit.
+type catch struct {
+	cases []string
+	hang  bool
+}
+
+func fails(cases ...string) catch { return catch{cases, false} }
+func hangs(cases ...string) catch { return catch{cases, true} }
+
+// catches has a row for each switch of workers/faulty.
+var catches = map[string]catch{
+	"BLOB-1/ignores-refs":                 fails("blobs/round-trip"),
+	"BLOB-1/sends-base64":                 fails("blobs/item"),
+	"BLOB-1/short-ref":                    fails("blobs/several"),
+	"BLOB-2/does-not-decode":              fails("blobs/base64"),
+	"BLOB-2/sends-blobs":                  fails("blobs/base64"),
+	"BLOB-3/hoards-blobs":                 fails("blobs/over-limit"),
+	"BLOB-3/leaves-blobs":                 fails("blobs/refused"),
+	"BLOB-3/no-limit":                     fails("blobs/over-limit"),
+	"BLOB-4/runs-cut-short":               fails("blobs/cut-short"),
+	"CAN-1/ignores-cancel":                hangs("cancel/running"),
+	"CAN-1/wrong-code":                    fails("cancel/same-write"),
+	"CAN-2/answers-stray-cancel":          fails("cancel/stale"),
+	"CAN-2/cancels-another-job":           fails("cancel/stale"),
+	"ERR-1/dies":                          fails("errors/handler"),
+	"ERR-1/no-type":                       fails("errors/handler"),
+	"ERR-2/drops-own-code":                fails("errors/codes"),
+	"ERR-2/passes-reserved-code":          fails("errors/codes"),
+	"ERR-3/chokes-on-bytes":               fails("errors/bad-text"),
+	"ERR-3/long-error":                    fails("errors/long-text"),
+	"FRAME-1/cuts-long-lines":             fails("framing/one-line"),
+	"FRAME-1/indents":                     hangs("framing/merged-writes"),
+	"FRAME-1/latin-1":                     fails("framing/one-line"),
+	"FRAME-1/no-lf":                       hangs("framing/merged-writes"),
+	"FRAME-2/drops-rest-of-read":          fails("framing/merged-writes"),
+	"FRAME-2/read-is-line":                fails("framing/split-writes"),
+	"FRAME-2/refuses-cr":                  fails("framing/line-ends"),
+	"FRAME-2/unicode-line-ends":           fails("framing/line-ends"),
+	"FRAME-3/answers-blank":               fails("framing/blank-lines"),
+	"INIT-1/loses-args":                   fails("handshake/args"),
+	"INIT-1/never-answers":                hangs("handshake/args"),
+	"INIT-1/refuses-newer":                fails("handshake/version"),
+	"INIT-1/wrong-version":                fails("handshake/args"),
+	"INIT-2/any-protocol":                 fails("handshake/no-version"),
+	"INIT-2/wrong-status":                 fails("handshake/old-version"),
+	"INIT-3/hides-failure":                fails("handshake/start-up-fails"),
+	"INIT-3/wrong-status":                 fails("handshake/start-up-fails"),
+	"INIT-4/refuses-unknown-capability":   fails("handshake/unknown"),
+	"INIT-4/refuses-unknown-notification": fails("handshake/unknown"),
+	"INIT-5/needs-handshake":              fails("handshake/none"),
+	"INIT-6/second-handshake":             fails("handshake/late", "handshake/twice"),
+	"INIT-7/all-at-once":                  fails("handshake/slots"),
+	"INIT-7/newest-first":                 fails("handshake/slots"),
+	"INIT-9/lists-unoffered":              fails("handshake/nothing-offered"),
+	"ITEM-1/after-reply":                  fails("items/stream"),
+	"ITEM-1/never-streams":                fails("items/stream"),
+	"ITEM-2/blobs-are-free":               fails("items/blob-credit"),
+	"ITEM-2/ignores-credit":               fails("items/blob-credit"),
+	"ITEM-2/sends-at-zero":                fails("items/blob-credit"),
+	"ITEM-3/deaf-while-waiting":           hangs("items/cancel-waiting"),
+	"ITEM-3/ignores-credit":               hangs("items/credit"),
+	"ITEM-4/always-streams":               fails("items/list"),
+	"ITEM-4/never-stops":                  hangs("items/endless-list"),
+	"ITEM-5/skips-bad-item":               fails("items/bad-item"),
+	"ITEM-6/waits-for-ever":               hangs("items/end-of-input"),
+	"JOB-1/answers-twice":                 fails("cancel/race"),
+	"JOB-1/never-answers":                 hangs("basics/first-reply"),
+	"JOB-1/no-version":                    fails("basics/first-reply"),
+	"JOB-1/omits-null-result":             fails("jobs/params"),
+	"JOB-1/result-and-error":              fails("jobs/unknown-method"),
+	"JOB-2/float-id":                      fails("jobs/large-ids"),
+	"JOB-2/null-is-notification":          hangs("jobs/null-id"),
+	"JOB-2/string-id":                     fails("jobs/ids"),
+	"JOB-3/answers-failed-notification":   fails("jobs/notifications"),
+	"JOB-3/answers-notification":          fails("jobs/notifications"),
+	"JOB-4/wrong-code":                    fails("jobs/unknown-method"),
+	"JOB-5/exits":                         fails("jobs/not-json"),
+	"JOB-5/repairs-text":                  fails("values/not-unicode"),
+	"JOB-5/wrong-code":                    fails("jobs/not-json"),
+	"JOB-6/any-version":                   fails("jobs/invalid-request"),
+	"JOB-6/loses-id":                      fails("jobs/invalid-request"),
+	"JOB-6/wrong-code":                    fails("jobs/invalid-request"),
+	"JOB-7/answers-empty-array":           fails("jobs/empty-batch", "jobs/notification-batch"),
+	"JOB-7/no-batches":                    fails("jobs/batch"),
+	"JOB-8/drops-queue":                   fails("jobs/end-of-input"),
+	"JOB-8/lingers":                       hangs("shutdown/running-job"),
+	"JOB-8/wrong-status":                  fails("jobs/end-of-input"),
+	"LIM-2/no-blob-limit":                 fails("blobs/large-result"),
+	"LIM-2/no-depth-limit":                fails("limits/deep-result"),
+	"LIM-2/no-line-limit":                 fails("limits/long-result"),
+	"LIM-3/hoards-line":                   fails("limits/line-memory"),
+	"LIM-3/no-limit":                      fails("limits/line-memory"),
+	"LIM-3/off-by-one":                    fails("limits/long-line"),
+	"LIM-4/no-limit":                      fails("limits/deep-request"),
+	"LIM-4/off-by-one":                    fails("limits/deep-request"),
+	"META-1/ignores-meta":                 fails("values/context"),
+	"NOTE-1/after-reply":                  fails("notes/log", "notes/progress"),
+	"NOTE-2/sends-unasked":                fails("notes/log-off", "notes/progress-off"),
+	"OUTP-1/ignores-inodes":               fails("output/wrong-inodes"),
+	"OUTP-1/without-pipes":                fails("output/conditions"),
+	"OUTP-2/never-flushes":                fails("output/exact"),
+	"PIPE-1/assumes-descriptors":          fails("pipes/closed"),
+	"PIPE-1/ignores-inodes":               fails("pipes/wrong-inodes"),
+	"PIPE-2/stays-on-stdout":              hangs("pipes/move"),
+	"PIPE-3/prints-to-wire":               fails("pipes/print-on-stdio"),
+	"STOP-1/ignores-sigterm":              hangs("signals/term-idle"),
+	"STOP-1/lets-job-run":                 hangs("signals/term-busy"),
+	"STOP-1/starts-more-jobs":             fails("signals/term-busy"),
+	"STOP-3/interrupt-is-eof":             fails("signals/idle"),
+	"STOP-3/timeout-is-eof":               fails("signals/idle-sockets"),
+	"STOP-4/does-not-say":                 fails("shutdown/retire"),
+	"STOP-4/goes-on":                      fails("shutdown/retire"),
+	"TKT-2/reads-ahead":                   fails("tickets/waiting"),
+	"TKT-2/takes-lower-ticket":            fails("tickets/lower"),
+	"TKT-2/takes-no-ticket":               fails("tickets/lower"),
+	"TKT-2/ticket-after-job":              fails("tickets/taken"),
+	"TKT-3/runs-without-ticket":           fails("tickets/empty-pipe"),
+	"TKT-4/ticket-before-reply":           fails("tickets/reply-first"),
+	"TKT-5/ticket-for-all":                fails("tickets/exempt"),
+	"TKT-5/ticket-for-control":            fails("tickets/exempt"),
+	"TKT-6/takes-higher-ticket":           fails("tickets/higher"),
+	"VAL-1/accepts-anything":              fails("values/invalid-params"),
+	"VAL-1/names-no-param":                fails("values/invalid-params"),
+	"VAL-2/c-strings":                     fails("values/strings"),
+	"VAL-2/doubles":                       fails("values/fractions", "values/integers"),
+	"VAL-2/false-is-null":                 fails("values/falsy"),
+	"VAL-2/object-is-array":               fails("values/containers"),
+	"VAL-3/nan-is-null":                   fails("values/unencodable"),
+	"VAL-3/repairs-text":                  fails("values/unencodable"),
+}
+
+func TestSuiteIsProved(t *testing.T) {
+	program, switches := testkit.Faulty(t)
+
+	t.Run("no fault", func(t *testing.T) {
+		report := conformance.Test(t, conformance.Options{Command: []string{program}}, conformance.Full)
+		for _, result := range report.Results {
+			assert.Equal(t, conformance.Passed, result.Verdict, result.Case.Name)
+		}
+	})
+
+	t.Run("the table is whole", func(t *testing.T) {
+		assert.ElementsMatch(t, switches, slices.Collect(maps.Keys(catches)))
+		used, broken := map[string]bool{}, map[string]bool{}
+		for fault, c := range catches {
+			clause, _, _ := strings.Cut(fault, "/")
+			broken[clause] = true
+			for _, name := range c.cases {
+				used[name] = true
+			}
+		}
+		for _, c := range conformance.Cases() {
+			assert.True(t, used[c.Name], "the case %s catches no fault", c.Name)
+			for _, clause := range c.Clauses {
+				assert.True(t, broken[clause], "no switch breaks %s, which %s cites", clause, c.Name)
+			}
+		}
+	})
+
+	var group errgroup.Group // the subtests mostly wait, so more run at once than -parallel would allow
+	group.SetLimit(6)
+	for fault, c := range catches {
+		for _, name := range c.cases {
+			group.Go(func() error {
+				t.Run(fault+" in "+name, func(t *testing.T) { requireCaught(t, []string{program, fault}, name, c.hang) })
+				return nil
+			})
+		}
+	}
+	require.NoError(t, group.Wait())
+}
+
+func requireCaught(t *testing.T, command []string, name string, hang bool) {
+	opts := conformance.Options{Command: command, Run: regexp.MustCompile("^" + regexp.QuoteMeta(name) + "$"), Timeout: 10 * time.Second}
+	if hang {
+		opts.Timeout = time.Second
+	}
+	report, err := conformance.Run(t.Context(), opts)
+	require.NoError(t, err)
+	require.Len(t, report.Results, 1, "there is no such case")
+	result := report.Results[0]
+	require.Equal(t, conformance.Failed, result.Verdict, strings.Join(result.Transcript, "\n"))
+	assert.NotContains(t, result.Stderr, "goroutine ", "the worker failed by accident")
+	if !hang {
+		assert.Less(t, result.Elapsed, opts.Timeout, "only the time limit caught it")
+	}
+}
