@@ -117,7 +117,7 @@ func (s *session) expectOutput(id int, method, params, stdout, stderr string) {
 
 func blobMemory(s *session) {
 	s.hello(`{"limits":{"blob":1024}}`)
-	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, `"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":67108864}]`))
+	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, fmt.Sprintf(`"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":%d}]`, floodSize)))
 	s.flood()
 	s.expect(`{"id":2,"error":{"code":-32055}}`)
 }

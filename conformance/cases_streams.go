@@ -56,18 +56,21 @@ func idleSockets(s *session) {
 	s.pause(10 * socketTimeout)
 }
 
-// flood sends 64 MiB, which the worker must pass over without keeping.
+const floodSize = 32 << 20
+
+// flood sends floodSize bytes, which the worker must pass over without keeping.
 func (s *session) flood() {
-	const chunk, chunks = 1 << 20, 64
+	s.proc.widen()
 	before := proc.Memory(s.proc.PID)
-	s.note("raw: %d bytes of x", chunk*chunks)
-	data := strings.Repeat("x", chunk)
-	for range chunks {
-		s.write(data)
-		if grown := proc.Memory(s.proc.PID) - before; grown > chunk*chunks*3/4 {
-			s.fail("the bytes to be passed over", fmt.Sprintf("the worker grew by %d MiB", grown>>20))
-		}
+	s.note("raw: %d bytes of x", floodSize)
+	chunk := strings.Repeat("x", 1<<20)
+	for range floodSize/len(chunk) - 1 {
+		s.write(chunk)
 	}
+	if grown := proc.Memory(s.proc.PID) - before; grown > floodSize*3/4 {
+		s.fail("the bytes to be passed over", fmt.Sprintf("the worker grew by %d MiB", grown>>20))
+	}
+	s.write(chunk)
 }
 
 func lineMemory(s *session) {

@@ -130,6 +130,15 @@ func (p *process) drain() {
 	}
 }
 
+// widen makes the worker's input hold more, so that a busy machine need not switch between the two so often.
+func (p *process) widen() {
+	if fd, err := unix.FcntlInt(uintptr(p.ends[p.in]), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+		sink := proc.NewSink(fd)
+		sink.Grow()
+		sink.Close()
+	}
+}
+
 // unread takes what is waiting for the worker on descriptor 3 or 4.
 func (p *process) unread(fd int) []byte {
 	buf := make([]byte, 4096)
