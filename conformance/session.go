@@ -113,8 +113,8 @@ func (s *session) moot(reason string) {
 }
 
 func (s *session) note(format string, args ...any) {
-	lines := append(s.result.Transcript, shown(fmt.Sprintf(format, args...)))
-	s.result.Transcript = lines[max(len(lines)-maxTranscript, 0):]
+	s.result.Transcript = append(s.result.Transcript, shown(fmt.Sprintf(format, args...)))
+	s.result.Transcript = s.result.Transcript[max(len(s.result.Transcript)-maxTranscript, 0):]
 }
 
 // shown makes text short, and safe for a terminal.
