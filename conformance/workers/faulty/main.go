@@ -71,6 +71,9 @@ func main() {
 			}
 		}
 	}()
-	go receive()
+	go func() {
+		receive()
+		update(func() { ended = true })
+	}()
 	serve()
 }

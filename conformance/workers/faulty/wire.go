@@ -82,7 +82,6 @@ func readLine() (line []byte, over bool, err error) {
 
 // receive reads the wire to its end. It acts on control notifications, and queues the rest.
 func receive() {
-	defer update(func() { ended = true })
 	first := true
 	for {
 		line, over, err := readLine()
