@@ -73,6 +73,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, late *latePool, sig *signals, 
 		case <-hangups: // the pool is about to load the newest code anyway
 		default:
 		}
+		cfg.Limits = server.Limits().Min(cfg.Limits)
 		pool, err := jobs.start(cfg, sig)
 		if err != nil {
 			return protocol.Welcome{}, err

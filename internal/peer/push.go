@@ -14,6 +14,9 @@ var ErrUnwanted = errors.New("the host does not take these updates")
 // Limits returns the host's limits.
 func (x *Exchange) Limits() protocol.Limits { return x.server.limits }
 
+// Limits returns the host's limits, which are known by the time Start is called.
+func (s *Server) Limits() protocol.Limits { return s.limits }
+
 // LogLevel returns the lowest level that the host wants.
 func (x *Exchange) LogLevel() string { return x.server.logLevel }
 

@@ -51,10 +51,10 @@ func (s *Server) handshake(m *protocol.Message) {
 			"unsupported handshake: this worker speaks protocol %d, and got %.200s", protocol.Version, m.Payload))
 		return
 	}
+	s.limits = hello.Limits.OrDefault()
 	if !s.start(m.ID, hello.Args) {
 		return
 	}
-	s.limits = hello.Limits.OrDefault()
 	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
 
 	holds := func(fd int) bool { return proc.Claim(fd, hello.Inodes[fd]) }
