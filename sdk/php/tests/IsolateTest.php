@@ -31,6 +31,18 @@ final class IsolateTest extends TestCase
         }
     }
 
+    public function testAWatchedJobNamesItsFork()
+    {
+        $worker = new Process(args: ['isolate']);
+        $this->assertSame(['started'], $worker->initialize(['started'])['result']['capabilities']);
+        $worker->write('{"jsonrpc":"2.0","id":2,"method":"pid","meta":{"watch":true}}' . "\n");
+        [$started, $reply] = [$worker->reply(), $worker->reply()];
+        $this->assertSame('rpc.started', $started['method']);
+        $this->assertSame(['id' => 2, 'pid' => $reply['result']], $started['params']);
+        $this->assertIsInt($worker->call('pid')['result'], 'a job that is not watched sends only its reply');
+        $this->assertSame([], (new Process())->initialize(['started'])['result']['capabilities']);
+    }
+
     public function testForksDrawTheirOwnNumbers()
     {
         $worker = new Process(self::FORKING);

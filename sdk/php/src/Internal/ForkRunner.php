@@ -34,6 +34,11 @@ final class ForkRunner extends Runner
             return Protocol::EXIT_FATAL;
         });
         $pid = \getmypid();
+        if ($session->announces && $request->isWatched()) {
+            // The fork says so itself, since only now are the application's signal handlers in place.
+            $head = '{"jsonrpc":"2.0","method":"rpc.started","params":';
+            $fork->writer->send("$head{\"id\":$request->key,\"pid\":$pid}}\n");
+        }
         $outcome = parent::execute($request, $session->app->afterFork);
         if ($session->app->spoiled !== null) {
             Streams::log("an after-job hook failed: {$session->app->spoiled}");

@@ -18,9 +18,10 @@ final class Handshake
     /**
      * @param array<array-key, mixed> $params
      * @param Limits $limits set to the host's
+     * @param bool $forks whether each job gets a process of its own
      * @throws Failure if the version is not supported
      */
-    public function __construct(array $params, private readonly Limits $limits)
+    public function __construct(array $params, private readonly Limits $limits, bool $forks)
     {
         $version = $params['protocol'] ?? null;
         if ((!\is_int($version) && !\is_float($version)) || $version < Protocol::VERSION) {
@@ -54,6 +55,7 @@ final class Handshake
         foreach (['cancel', 'items', 'progress', 'log', 'blobs'] as $name) {
             $capabilities[$name] = \in_array($name, $offered, true);
         }
+        $capabilities['started'] = $forks && \in_array('started', $offered, true);
         $this->capabilities = $capabilities;
     }
 

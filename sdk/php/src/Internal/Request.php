@@ -69,6 +69,12 @@ final class Request
         return $app->run($method, $this->id, $this->key, $this->params, $this->named, true, $this->meta, $limits);
     }
 
+    /** Whether the host wants to be told of the job's start. */
+    public function isWatched(): bool
+    {
+        return $this->key !== null && ($this->meta['watch'] ?? null) === true;
+    }
+
     /** Puts the message's blobs in the params. */
     public function attach(Payload $message): void
     {

@@ -156,7 +156,7 @@ final class Server
     {
         $session = $this->session;
         try {
-            $handshake = new Handshake($request->params, $session->limits);
+            $handshake = new Handshake($request->params, $session->limits, $this->isolate);
         } catch (Failure $failure) {
             $this->quit($failure, Protocol::EXIT_VIOLATION);
         }
@@ -173,6 +173,7 @@ final class Server
         $blob = \min($session->limits->blob, FatalGuard::affordableBlob());
         $session->settle($request, $handshake->result($this->app, $this->slots, $reader->limit, $blob));
         $this->channel->capabilities = $handshake->capabilities;
+        $session->announces = $handshake->capabilities['started'];
         $session->limits->refs = $handshake->capabilities['blobs'];
         $reader->blobLimit = $session->limits->refs ? $blob : null;
         if ($handshake->pipes !== null) {

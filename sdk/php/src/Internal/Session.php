@@ -18,6 +18,8 @@ final class Session
     public ?Batch $batch = null;
     /** False while other jobs are running, whose output buffers must be left alone. */
     public bool $alone = true;
+    /** Whether the capability `started` is in effect. */
+    public bool $announces = false;
 
     public function __construct(public readonly Application $app, public readonly Output $output)
     {
