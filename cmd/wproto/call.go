@@ -45,9 +45,8 @@ func callCommand(con *console) *cobra.Command {
 		}
 		var params wproto.Payload
 		if len(own) > 1 {
-			var bad *wproto.Error
-			if params, bad = jsonParams([]byte(own[1])); bad != nil {
-				return bad
+			if params, err = argParams(own[1], *blobs, cfg.Limits.Line); err != nil {
+				return err
 			}
 		}
 		if c.params, err = withBlobs(params, *blobs, int64(cfg.Limits.Blob)); err != nil {

@@ -1,6 +1,12 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/wproto/wproto"
@@ -19,6 +25,27 @@ func jsonParams(data []byte) (params wproto.Payload, _ *wproto.Error) {
 	}
 	if first := params.JSON()[0]; first != '{' && first != '[' {
 		return params, peer.Errorf(protocol.CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", params)
+	}
+	return params, nil
+}
+
+// argParams reads call's JSON argument, for which - means stdin.
+func argParams(arg string, blobs []string, limit int) (params wproto.Payload, err error) {
+	data := []byte(arg)
+	if arg == "-" {
+		if slices.ContainsFunc(blobs, func(blob string) bool { _, file, _ := strings.Cut(blob, "="); return file == "-" }) {
+			return params, errors.New("the params and a --blob cannot share stdin")
+		}
+		if data, err = io.ReadAll(io.LimitReader(os.Stdin, int64(max(limit, limit+1)))); err != nil {
+			return params, failure(fmt.Errorf("cannot read the params: %w", err))
+		}
+		if len(data) > limit {
+			return params, failure(fmt.Errorf("the params are over the line limit of %d bytes", limit))
+		}
+	}
+	params, bad := jsonParams(data)
+	if bad != nil {
+		return params, bad
 	}
 	return params, nil
 }

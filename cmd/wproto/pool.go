@@ -22,6 +22,8 @@ type poolFlags struct {
 	args     string
 	logLevel string
 	trace    bool
+
+	workerless bool // the pool may have no worker command
 }
 
 // addPoolFlags declares the flags for a pool of one worker.
@@ -71,7 +73,7 @@ func (p *poolFlags) calling(cmd *cobra.Command) *poolFlags {
 func (p *poolFlags) config(command []string, con *console) (spawner.Config, error) {
 	cfg := p.cfg
 	cfg.Limits.Blob = int(p.maxBlob)
-	if cfg.Command = command; len(command) == 0 {
+	if cfg.Command = command; len(command) == 0 && !p.workerless {
 		return cfg, errors.New("no worker command: put it after --, as in: -- php worker.php")
 	}
 	for _, flag := range []struct {

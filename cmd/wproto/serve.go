@@ -19,11 +19,13 @@ const overflowSlots = 1 << 20
 
 func serveCommand(con *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "serve [flags] -- CMD...",
+		Use:     "serve [flags] [-- CMD...]",
 		Short:   "Present a pool as one worker on stdin and stdout",
 		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"add","params":[2,3]}' | wproto serve -j 4 -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).sized(cmd)
+	flags.workerless = true
+	daemon := cmd.Flags().Bool("daemon", false, "go on in a session of its own, on the same stdio, and exit at once")
 	address := cmd.Flags().String("metrics", "", "serve /metrics and /healthz over HTTP at `ADDRESS`, such as 127.0.0.1:9100")
 	cmd.Flags().BoolVar(&flags.noWait, "reject-when-full", false, "reject a job that finds the queue full, instead of holding it back")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -34,6 +36,9 @@ func serveCommand(con *console) *cobra.Command {
 		cfg, err := flags.config(command, con)
 		if err != nil {
 			return err
+		}
+		if *daemon {
+			return restartAsDaemon(cmd, command)
 		}
 		// From here on SIGHUP does not end the process.
 		hangups := make(chan os.Signal, 1)
