@@ -41,6 +41,9 @@ func (d *Driver) move(status Status, pid int, started time.Time) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.times.Finished.IsZero() {
+		if j.status == Paused && status == Running {
+			status = Paused
+		}
 		j.status, j.pid, j.times.Started = status, pid, started
 	}
 }

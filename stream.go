@@ -64,6 +64,7 @@ func Stream[T any](ctx context.Context, r Runner, method string, params any, opt
 type callbacks struct {
 	progress       func(Progress)
 	log            func(Record)
+	start          func(int)
 	stdout, stderr io.Writer
 }
 
@@ -77,6 +78,9 @@ func (s *settings) on() *callbacks {
 // OnProgress has f told of the job's progress. If f is slow, it gets the latest. Like every callback it may use the
 // runner, and the job is not done until it has returned.
 func OnProgress(f func(Progress)) Option { return func(s *settings) { s.on().progress = f } }
+
+// OnStart has f told of the process that runs the job.
+func OnStart(f func(pid int)) Option { return func(s *settings) { s.on().start, s.Watch = f, true } }
 
 // OnLog gives the job's log records to f, in place of the pool's logger.
 func OnLog(f func(Record)) Option { return func(s *settings) { s.on().log, s.Logs = f, true } }
@@ -97,6 +101,8 @@ func (c *callbacks) deliver(u Update) {
 	case c == nil:
 	case u.Kind == ProgressUpdate && c.progress != nil:
 		c.progress(*u.Progress)
+	case u.Kind == StartUpdate && c.start != nil:
+		c.start(u.PID)
 	case u.Kind == LogUpdate && c.log != nil:
 		c.log(*u.Record)
 	case u.Kind == StdoutUpdate && c.stdout != nil:

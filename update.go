@@ -22,6 +22,7 @@ const (
 	ItemUpdate     UpdateKind = iota + 1 // Item; only with Request.Stream
 	ProgressUpdate                       // Progress
 	LogUpdate                            // Record; only with Request.Logs
+	StartUpdate                          // PID; only with Request.Watch, and again if the job moves to another worker
 	StdoutUpdate                         // Data; only with OutputLive
 	StderrUpdate                         // Data; likewise
 )
@@ -33,6 +34,7 @@ type Update struct {
 	Progress *Progress
 	Record   *Record
 	Data     []byte
+	PID      int
 }
 
 // Updates yields the job's updates in order, until it has its outcome or ctx ends. A job has one reader, and whatever

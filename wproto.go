@@ -43,6 +43,11 @@ type Request struct {
 	Output      OutputMode // what becomes of what the job prints
 	OutputLimit int        // bytes of each stream that are captured; 16 MiB by default
 	OutputFile  string     // a file that what the job prints is appended to, whatever the mode
+	Watch       bool       // the job's start comes as an update
+
+	Pool  string // the name of another pool, among the runner's, that is to run it
+	Depth int    // how many jobs it is nested within; set by the pool
+	Input *Input // for a command
 }
 
 // NewRequest encodes params, which may be nil, a struct or map (arguments by name), or a slice (by position).
@@ -88,6 +93,9 @@ func WithQueueTimeout(d time.Duration) Option { return func(s *settings) { s.Que
 
 // NoWait makes a full queue reject the job with [ErrQueueFull] rather than block.
 func NoWait() Option { return func(s *settings) { s.NoWait = true } }
+
+// OnPool sends the job to the pool of that name among the runner's.
+func OnPool(name string) Option { return func(s *settings) { s.Pool = name } }
 
 // WithLabels gives the job a name and a tag, which its handler can read.
 func WithLabels(name, tag string) Option { return func(s *settings) { s.Name, s.Tag = name, tag } }

@@ -14,6 +14,10 @@ const (
 	MethodProgress   = "rpc.progress"
 	MethodLog        = "rpc.log"
 	MethodOutput     = "rpc.output"
+	MethodStarted    = "rpc.started"
+	MethodSignal     = "rpc.signal"
+	MethodResize     = "rpc.resize"
+	MethodRun        = "rpc.run" // a job, despite its name
 )
 
 // The capabilities.
@@ -27,6 +31,8 @@ const (
 	CapOutput   = "output"
 	CapBlobs    = "blobs"
 	CapPool     = "pool"
+	CapNested   = "nested"
+	CapStarted  = "started"
 )
 
 // The descriptors that a host offers beside stdio, named from the worker's side.

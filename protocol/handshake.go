@@ -36,6 +36,9 @@ type Param struct {
 
 // Control is the params of a control message about one job.
 type Control struct {
-	ID    ID  `json:"id"`
-	Bytes int `json:"bytes,omitempty"` // of rpc.credit
+	ID      ID     `json:"id"`
+	Bytes   int    `json:"bytes,omitempty"`   // of rpc.credit
+	PID     int    `json:"pid,omitempty"`     // of rpc.started
+	Signal  string `json:"signal,omitempty"`  // of rpc.signal
+	Workers int    `json:"workers,omitempty"` // of rpc.resize
 }

@@ -71,10 +71,15 @@ type Meta struct {
 	Tag         string `json:"tag,omitempty"`
 	Traceparent string `json:"traceparent,omitempty"`
 
-	QueueTimeout int64 `json:"queue_timeout,omitempty"` // milliseconds, for a worker that has a queue
-	Credit       int   `json:"credit,omitempty"`        // bytes
-	Output       bool  `json:"output,omitempty"`
-	List         bool  `json:"list,omitempty"` // the credit is for output only
+	QueueTimeout int64  `json:"queue_timeout,omitempty"` // milliseconds, for a worker that has a queue
+	Credit       int    `json:"credit,omitempty"`        // bytes
+	Output       bool   `json:"output,omitempty"`
+	List         bool   `json:"list,omitempty"` // the credit is for output only
+	OutputFile   string `json:"output_file,omitempty"`
+	Watch        bool   `json:"watch,omitempty"`
+	Pool         string `json:"pool,omitempty"`
+	Depth        int    `json:"depth,omitempty"`
+	Parent       uint64 `json:"parent,omitempty"`
 
 	Retire bool `json:"retire,omitempty"`
 }

@@ -93,12 +93,13 @@ func (c *child) await(grace time.Duration) {
 func (c *child) bury(grace time.Duration) *wproto.Error {
 	c.await(grace)
 	c.readers.Wait()
-	e := &wproto.Error{
-		Code: protocol.CodeCrashed, Message: fmt.Sprintf("worker %d %v", c.process.PID, c.exit),
-		PID: c.process.PID, Signal: c.exit.SignalName(), Stderr: c.stderr.tail(),
-	}
+	return exitError(fmt.Sprintf("worker %d", c.process.PID), c.process.PID, c.exit, c.stderr.tail())
+}
+
+func exitError(who string, pid int, exit proc.Exit, stderr string) *wproto.Error {
+	e := &wproto.Error{Code: protocol.CodeCrashed, Message: who + " " + exit.String(), PID: pid, Signal: exit.SignalName(), Stderr: stderr}
 	if e.Signal == "" {
-		e.ExitCode = new(c.exit.Code)
+		e.ExitCode = new(exit.Code)
 	}
 	return e
 }

@@ -7,12 +7,14 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
 )
 
-// Config describes a pool. Only Command is required.
+// Config describes a pool. Every field is optional.
 type Config struct {
-	// Command is the worker's program and its arguments. No shell is involved.
+	// Command is the worker's program and its arguments. No shell is involved. Without one, the pool runs only
+	// commands.
 	Command []string
 	// Dir is the workers' working directory; by default, the host's.
 	Dir string
@@ -23,11 +25,18 @@ type Config struct {
 
 	// Workers is how many workers run jobs at once; by default, one for each usable CPU.
 	Workers int
-	// Queue is how many jobs can wait for a worker before Submit blocks; 10,000 by default.
+	// StartWorkers is how many of them start at first; by default, all. The rest start when jobs wait.
+	StartWorkers int
+	// Queue is how many jobs can wait for a worker before Submit blocks; 10,000 by default. As many nested
+	// jobs can wait besides, and more are rejected.
 	Queue int
-	// MaxWaiting is how many workers the pool can add for those whose jobs wait on the host, say for a slow reader of
-	// their items; 64 by default.
+	// MaxWaiting is how many workers can have given up their slots to wait on the host, for nested jobs or for a slow
+	// reader. Past it, nested jobs are rejected. The default is 8 times Workers, and at least 64.
 	MaxWaiting int
+	// MaxDepth is how deep jobs can nest; 8 by default.
+	MaxDepth int
+	// Pools are the runners that a job, nested or not, can name in Request.Pool. The map must not change afterwards.
+	Pools map[string]wproto.Runner
 	// Limits bound each request and each result.
 	Limits protocol.Limits
 
@@ -69,7 +78,9 @@ func (c Config) withDefaults() Config {
 	c.Workers = cmp.Or(max(c.Workers, 0), runtime.GOMAXPROCS(0))
 	c.Queue = cmp.Or(max(c.Queue, 0), 10_000)
 	c.MinWorkers = max(c.MinWorkers, 0)
-	c.MaxWaiting = cmp.Or(max(c.MaxWaiting, 0), 64)
+	c.MaxWaiting = cmp.Or(max(c.MaxWaiting, 0), max(64, 8*c.Workers))
+	c.MaxDepth = cmp.Or(max(c.MaxDepth, 0), 8)
+	c.StartWorkers = min(cmp.Or(max(c.StartWorkers, 0), c.Workers), c.Workers)
 	c.Limits = c.Limits.OrDefault()
 	c.StartTimeout = cmp.Or(max(c.StartTimeout, 0), 30*time.Second)
 	c.Grace = cmp.Or(max(c.Grace, 0), 2*time.Second)

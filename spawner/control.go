@@ -16,7 +16,7 @@ func (h *handle) Signal(sig syscall.Signal) error {
 		return wproto.ErrNotRunning
 	}
 	m := t.member
-	if m.slots > 1 && len(m.sent) > 1 {
+	if m.relays || m.slots > 1 && len(m.sent) > 1 {
 		return wproto.ErrShared
 	}
 	// Stopping and continuing harm no job, so they need not make sure that this one has taken its ticket.

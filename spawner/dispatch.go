@@ -73,6 +73,9 @@ func (s *scheduler) freest(t *task) *member {
 			shared = m
 		}
 	}
+	if t.command != nil && busy < s.size {
+		return s.addCommand(t)
+	}
 	if idle != nil && busy < s.size {
 		return idle
 	}
@@ -91,7 +94,7 @@ func (s *scheduler) commit(m *member) bool {
 		m.lastReply = s.now
 	}
 	for i, t := range m.sent[first:] {
-		if t.since = s.now; first+i < m.slots {
+		if t.since = s.now; first+i < m.slots && !m.command {
 			s.begin(m, t)
 		}
 	}
@@ -112,7 +115,9 @@ func (s *scheduler) commit(m *member) bool {
 // begin notes that t has a slot, and starts its clock.
 func (s *scheduler) begin(m *member, t *task) {
 	t.running, t.since = true, s.now
-	t.Start(m.pid, s.now)
+	if t.Start(m.pid, s.now); t.req.Watch && !m.announces {
+		t.Push(wproto.Update{Kind: wproto.StartUpdate, PID: m.pid}, 0, nil)
+	}
 	s.emitJob(JobStarted, t, wproto.Outcome{})
 	first := slowAfter
 	if t.req.Timeout > 0 {

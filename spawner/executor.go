@@ -13,13 +13,21 @@ import (
 // launcher starts one worker and returns once it is ready.
 type launcher func(ctx context.Context) (executor, error)
 
-// executor is all that the scheduler knows of a worker. Only run and poll block.
+// executor is all that the scheduler knows of a worker.
 type executor interface {
+	process
 	traits() *traits
-	// onStall sets, before any job is sent, what is called when stalled may have changed.
-	onStall(f func(wireID uint64))
-	// run delivers replies until the worker has died, and returns the outcome of any job that it was running.
+	// attach sets, before any job is sent, what is called when stalled may have changed, and for a nested job.
+	attach(onStall func(wireID uint64), onRequest func(parent uint64, req wproto.Request) (*wproto.Job, error))
+	// run delivers replies until the worker has died, and returns the outcome of any job that it was running. deliver
+	// reports whether the worker has plenty to do.
 	run(deliver func([]peer.Reply) bool) *wproto.Error
+	// release frees what is left after run. It is called with the scheduler's lock held.
+	release()
+}
+
+// process is what a worker and a command have in common. Only poll blocks.
+type process interface {
 	// flush starts writing what send, cancel and closeInput have prepared. It is called without the lock.
 	flush()
 	// poll delivers replies in run's place, until done or for limit at most. It is called without the lock.
@@ -38,18 +46,20 @@ type executor interface {
 	stalled(wireID uint64) bool
 	signal(sig syscall.Signal)
 	closeInput()
-	// release frees what is left after run.
-	release()
 }
 
 // traits are fixed when a worker starts.
 type traits struct {
-	pid     int
-	slots   int
-	room    int // bytes that may be sent ahead; 0 without tickets
-	limits  protocol.Limits
-	methods []protocol.Method
-	blobs   bool
-	output  bool // a job can have output of its own
-	alone   bool // for which it must have the worker to itself
+	pid       int
+	slots     int
+	room      int // bytes that may be sent ahead; 0 without tickets
+	limits    protocol.Limits
+	methods   []protocol.Method
+	blobs     bool
+	output    bool // a job can have output of its own
+	alone     bool // for which it must have the worker to itself
+	announces bool // it tells of each job's start
+	relays    bool // its jobs run elsewhere, out of a signal's reach
+	local     bool // it has shown that it is on this machine
+	command   bool // it is no worker, but one command
 }

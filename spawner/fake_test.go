@@ -190,5 +190,5 @@ func (f *fake) end(i int) (reply func()) {
 	}
 }
 
-func (*fake) onStall(func(uint64)) {}
-func (*fake) stalled(uint64) bool  { return false }
+func (*fake) attach(func(uint64), func(uint64, wproto.Request) (*wproto.Job, error)) {}
+func (*fake) stalled(uint64) bool                                                    { return false }

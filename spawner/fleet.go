@@ -49,13 +49,13 @@ type fleet struct {
 // open starts the first workers, and waits for all of them or the first failure.
 func (s *scheduler) open(ctx context.Context, launch launcher) error {
 	s.gen.launch = launch
-	return s.startAll(ctx, s.gen, s.size)
+	return s.startAll(ctx, s.gen, s.awake)
 }
 
 // maintain starts the workers that are missing, or stops all of them once a closing pool has no job left. It returns
 // true, once, when the last has gone.
 func (s *scheduler) maintain() (gone bool) {
-	if s.queue.len > 0 && s.awake < s.ceiling() {
+	if s.queue.len > 0 && s.queue.head.command == nil && s.awake < s.ceiling() {
 		s.wakeWorkers()
 	}
 	if !s.changed || s.gone {
@@ -132,13 +132,14 @@ func (s *scheduler) start(gen *generation, awaited chan<- error) {
 func (s *scheduler) live(m *member) {
 	exec, err := m.gen.launch(s.launches)
 	if err == nil {
-		exec.onStall(func(wireID uint64) { s.stalled(m, wireID) })
+		exec.attach(func(wireID uint64) { s.stalled(m, wireID) },
+			func(parent uint64, req wproto.Request) (*wproto.Job, error) { return s.submitNested(m, parent, req) })
 	}
 	if s.admit(m, exec, err); err != nil {
 		return
 	}
 	weigh := s.weigher(exec)
-	s.died(m, exec.run(func(replies []peer.Reply) bool {
+	s.died(m, exec, exec.run(func(replies []peer.Reply) bool {
 		weigh(replies)
 		return s.replied(m, replies)
 	}))
@@ -214,7 +215,7 @@ func (s *scheduler) holdStarts() {
 }
 
 // died settles the jobs of a worker whose last reply has been read.
-func (s *scheduler) died(m *member, crash *wproto.Error) {
+func (s *scheduler) died(m *member, exec executor, crash *wproto.Error) {
 	s.lock()
 	defer s.unlock()
 	unexpected := m.state == serving
@@ -242,7 +243,7 @@ func (s *scheduler) died(m *member, crash *wproto.Error) {
 		t := m.remove(0)
 		s.finish(t, m.judge(t, wproto.Outcome{Error: crash}))
 	}
-	m.exec.release()
+	exec.release()
 	s.forget(m)
 }
 

@@ -17,7 +17,7 @@ const (
 // member is the scheduler's record of a worker.
 type member struct {
 	state state
-	exec  executor // nil while starting
+	exec  process // nil while starting
 	*traits
 	gen     *generation
 	born    time.Time
@@ -56,7 +56,7 @@ func (m *member) open() bool {
 }
 
 // needsAll reports whether t must have m to itself.
-func (m *member) needsAll(t *task) bool { return m.alone && t.output }
+func (m *member) needsAll(t *task) bool { return m.alone && t.output || t.command != nil }
 
 // busy reports whether m counts toward the pool's size.
 func (m *member) busy() bool { return min(len(m.sent), m.slots) > m.waiting }

@@ -54,9 +54,12 @@ func (o *output) drain() {
 // read reads once, with mu held.
 func (o *output) read() (int, error) {
 	if o.buf == nil {
-		o.buf = make([]byte, 4*longestLogLine)
+		o.buf = make([]byte, 1<<10)
 	}
 	n, err := o.source.Read(o.buf)
+	if n == len(o.buf) && n < 64<<10 { // most streams stay quiet, and need no more
+		defer func() { o.buf = make([]byte, 64<<10) }()
+	}
 	if o.last = keepTail(o.last, o.buf[:n]); o.owner == nil {
 		o.log(o.buf[:n])
 	} else if n > 0 {

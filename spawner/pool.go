@@ -8,6 +8,7 @@ package spawner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -28,12 +29,16 @@ type Pool struct {
 func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	cfg = cfg.withDefaults()
 	cfg.Dir, _ = filepath.Abs(cfg.Dir) // a failure leaves it empty, and newProgram reports it
+	s := newScheduler(cfg)
+	pool := &Pool{s: s, deployed: cfg, reloading: make(chan struct{}, 1)}
+	if len(cfg.Command) == 0 {
+		s.awake = 0
+		return pool, nil
+	}
 	prog, err := newProgram(cfg)
 	if err != nil {
 		return nil, err
 	}
-	s := newScheduler(cfg)
-	pool := &Pool{s: s, deployed: cfg, reloading: make(chan struct{}, 1)}
 	if err := s.open(ctx, prog.launcher(s)); err != nil {
 		_ = pool.Close()
 		return nil, err
@@ -43,7 +48,7 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 
 // Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if it ends while the queue is full.
 func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	return p.s.submit(ctx, req)
+	return p.s.route(ctx, req)
 }
 
 // Methods returns what the workers listed in their handshake. Plain workers list nothing.
@@ -61,7 +66,10 @@ func (p *Pool) Resize(workers int) error {
 	if s.closing {
 		return closed()
 	}
-	s.size, s.awake, s.changed, s.full = workers, workers, true, false
+	if s.awake >= s.size && s.gen.launch != nil || s.awake > workers {
+		s.awake = workers
+	}
+	s.size, s.changed, s.full = workers, true, false
 	return nil
 }
 
@@ -78,6 +86,9 @@ func (p *Pool) Reload(ctx context.Context, change Config) error {
 		return ctx.Err()
 	}
 	cfg := p.deployed
+	if len(cfg.Command) == 0 {
+		return errors.New("the pool has no workers to reload")
+	}
 	if change.Command != nil {
 		cfg.Command = change.Command
 	}

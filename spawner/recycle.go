@@ -67,7 +67,7 @@ func (s *scheduler) idleLimit() time.Duration {
 	return 0
 }
 
-func (s *scheduler) enforceMemoryLimit(m *member, exec executor) {
+func (s *scheduler) enforceMemoryLimit(m *member, exec process) {
 	used := exec.memory()
 	if used <= s.cfg.MemoryLimit {
 		return

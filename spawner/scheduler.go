@@ -39,7 +39,8 @@ type scheduler struct {
 
 // effects is what has to be done once the lock is released.
 type effects struct {
-	flush    []executor
+	flush    []process
+	calls    []func()
 	finished []finished
 	spent    []*task
 }
@@ -53,7 +54,7 @@ var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 
 func newScheduler(cfg Config) *scheduler {
 	s := &scheduler{cfg: cfg, notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
-	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.Workers, &generation{number: 1}, 1
+	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.StartWorkers, &generation{number: 1}, 1
 	s.counters.errors = map[wproto.Status]uint64{}
 	s.traits.Store(&traits{limits: cfg.Limits})
 	s.launches, s.stopLaunches = context.WithCancel(context.Background())
@@ -87,6 +88,9 @@ func (s *scheduler) unlock() {
 		for _, f := range e.finished {
 			f.job.Finish(f.outcome, now)
 		}
+		for _, call := range e.calls {
+			call()
+		}
 		for _, t := range e.spent {
 			if t.unwatch != nil {
 				t.unwatch()
@@ -100,7 +104,7 @@ func (s *scheduler) unlock() {
 		clear(e.flush)
 		clear(e.finished)
 		clear(e.spent)
-		e.flush, e.finished, e.spent = e.flush[:0], e.finished[:0], e.spent[:0]
+		e.flush, e.finished, e.spent, e.calls = e.flush[:0], e.finished[:0], e.spent[:0], nil
 		spareEffects.Put(e)
 	}
 	if gone {
@@ -125,7 +129,9 @@ func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
 	if t.done {
 		return
 	}
-	t.done = true
+	if t.done = true; t.nested != nil {
+		s.release(t.nested)
+	}
 	if t.member != nil {
 		t.stopped = make(chan struct{})
 		t.Linger(t.stopped)
@@ -147,6 +153,9 @@ func (s *scheduler) spend(t *task) {
 		if t.task = nil; t.queueTimer != nil {
 			t.queueTimer.Stop()
 		}
+		if t.children != nil {
+			s.stopChildren(t, s.cfg.Grace)
+		}
 		s.later().spent = append(s.later().spent, t)
 	}
 }
@@ -161,6 +170,11 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	h.Init(s.lastID.Add(1), now, h)
 	t.handle, t.req, t.submitted = h, req, now
 	t.deadline, _ = ctx.Deadline()
+	if t.req.Depth = min(max(req.Depth, 0), s.cfg.MaxDepth); req.Depth > 0 {
+		if n, _ := ctx.Value(nestedKey{}).(*nestedJob); n != nil && n.parent.s == s {
+			t.nested = n
+		}
+	}
 	if err := s.prepare(t); err != nil {
 		s.lock()
 		defer s.unlock()
@@ -181,6 +195,8 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 		err = refusal
 		s.counters.count(refusal)
 		s.spend(t)
+	} else if t.nested != nil {
+		s.adopt(t.nested)
 	} else if s.active == 1 {
 		if s.dispatch(); t.member != nil && t.member.served > 0 && t.member.pace < quick {
 			h.lone = t.member.exec
@@ -200,6 +216,16 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 func (s *scheduler) prepare(t *task) *wproto.Error {
 	req, workers := &t.req, s.traits.Load()
 	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
+	if t.output = req.WantsOutput(); req.Method == wproto.RunCommand {
+		var err *wproto.Error
+		if t.command, err = parseCommand(req.Params); err != nil || !t.output {
+			return err
+		}
+		return t.RouteOutput(req)
+	}
+	if workers.slots == 0 {
+		return peer.Errorf(protocol.CodeUnavailable, "the pool has no worker command, so it runs only commands, and not %q", req.Method)
+	}
 	if !workers.blobs {
 		req.Params = req.Params.Inline()
 	}
@@ -207,7 +233,7 @@ func (s *scheduler) prepare(t *task) *wproto.Error {
 	if err := peer.Check(sent, workers.limits); err != nil {
 		return err
 	}
-	if t.size, t.output = peer.Size(sent), req.WantsOutput(); !t.output {
+	if t.size = peer.Size(sent); !t.output {
 		return nil
 	}
 	if !workers.output {
@@ -222,13 +248,13 @@ func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
 	switch {
 	case t.verdict != nil:
 		return nil, t.verdict
-	case s.closing:
+	case s.closing && (t.req.Depth == 0 || s.aborted || s.active == 0): // an accepted job may need its children to finish
 		return nil, closed()
-	case s.broken != nil:
+	case s.broken != nil && t.command == nil:
 		return nil, s.broken
-	case s.queue.len >= s.cfg.Queue && t.req.NoWait:
+	case t.req.Depth > 0 && s.queue.nested >= s.cfg.Queue, t.req.Depth == 0 && s.queueFull() && t.req.NoWait:
 		return nil, peer.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
-	case s.queue.len >= s.cfg.Queue:
+	case t.req.Depth == 0 && s.queueFull():
 		t.admitted = make(chan error, 1)
 		s.blocked.pushBack(t)
 		return t.admitted, nil
@@ -237,14 +263,17 @@ func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
 	return nil, nil
 }
 
+func (s *scheduler) queueFull() bool { return s.queue.len-s.queue.nested >= s.cfg.Queue }
+
 func (s *scheduler) accept(t *task) {
+	s.full = s.full && t.req.Depth == 0 // it may become the head, and need less than the last one
 	s.queue.pushBack(t)
 	s.active++
 }
 
 // admitBlocked moves callers into the queue as far as there is room, and reports whether any moved.
 func (s *scheduler) admitBlocked() (moved bool) {
-	for s.blocked.len > 0 && s.queue.len < s.cfg.Queue {
+	for s.blocked.len > 0 && !s.queueFull() {
 		t := s.blocked.remove(s.blocked.head)
 		s.accept(t)
 		close(t.admitted)

@@ -23,7 +23,7 @@ type Stats struct {
 	Workers    []WorkerStats
 }
 
-// WorkerStats is one live worker.
+// WorkerStats is one live worker or command.
 type WorkerStats struct {
 	PID        int
 	Memory     int64 // resident bytes of its largest process; 0 where that cannot be read
@@ -101,7 +101,7 @@ func (p *Pool) Stats() Stats {
 	return stats
 }
 
-func (s *scheduler) snapshot() (stats Stats, execs []executor) {
+func (s *scheduler) snapshot() (stats Stats, execs []process) {
 	s.lock()
 	defer s.unlock()
 	c := &s.counters
@@ -119,7 +119,7 @@ func (s *scheduler) snapshot() (stats Stats, execs []executor) {
 		if m.state == starting {
 			continue
 		}
-		w := WorkerStats{PID: m.pid, Age: s.now.Sub(m.born), Served: m.served, Generation: m.gen.number, Retiring: m.state > serving}
+		w := WorkerStats{PID: m.pid, Age: s.now.Sub(m.born), Served: m.served, Generation: m.gen.number, Retiring: m.state > serving && !m.command}
 		for _, t := range m.running() {
 			w.Jobs = append(w.Jobs, JobStats{t.Job().ID(), t.req.Method, t.req.Name, t.req.Tag, s.now.Sub(t.since)})
 		}

@@ -70,6 +70,9 @@ func (s *scheduler) interrupt(t *task, verdict *wproto.Error, grace time.Duratio
 	if s.takeBack(m); t.member == nil {
 		return
 	}
+	if s.stopChildren(t, grace); m.command && grace < abandonGrace {
+		grace = 0 // it cannot be asked
+	}
 	if s.resume(m); first {
 		m.exec.cancel(t.wireID)
 		s.flush(m)

@@ -11,8 +11,8 @@ import (
 type handle struct {
 	wproto.Driver
 	s    *scheduler
-	task *task    // guarded by the scheduler's lock; nil once the scheduler is done with the job
-	lone executor // the quick worker that has this job and no other to wait for; set before Submit returns
+	task *task   // guarded by the scheduler's lock; nil once the scheduler is done with the job
+	lone process // the quick worker that has this job and no other to wait for; set before Submit returns
 }
 
 // Cancel implements wproto.Controller.
@@ -35,6 +35,10 @@ type task struct {
 	submitted  time.Time
 	queueTimer *time.Timer
 	unwatch    func() bool // stops watching that context
+
+	command  *wproto.Command // if it is one
+	nested   *nestedJob      // if its parent is on this pool
+	children map[*nestedJob]struct{}
 
 	line       *queue // that it waits in, if any
 	prev, next *task
@@ -71,40 +75,4 @@ func (t *task) outgoing(now time.Time) *wproto.Request {
 		req.Timeout = left
 	}
 	return &req
-}
-
-// queue is a line of tasks, any of which can leave in constant time.
-type queue struct {
-	head, tail *task
-	len        int
-}
-
-func (q *queue) pushBack(t *task)  { q.insert(t, q.tail, nil) }
-func (q *queue) pushFront(t *task) { q.insert(t, nil, q.head) }
-
-func (q *queue) insert(t, prev, next *task) {
-	t.line, t.prev, t.next = q, prev, next
-	*q.after(prev), *q.before(next) = t, t
-	q.len++
-}
-
-func (q *queue) remove(t *task) *task {
-	*q.after(t.prev), *q.before(t.next) = t.next, t.prev
-	t.line, t.prev, t.next = nil, nil, nil
-	q.len--
-	return t
-}
-
-func (q *queue) after(t *task) **task {
-	if t == nil {
-		return &q.head
-	}
-	return &t.next
-}
-
-func (q *queue) before(t *task) **task {
-	if t == nil {
-		return &q.tail
-	}
-	return &t.prev
 }

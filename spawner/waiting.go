@@ -32,7 +32,7 @@ func (s *scheduler) reviewWaiting(t *task) {
 	if m == nil {
 		return
 	}
-	waiting := s.due(m, t.yieldAt)
+	waiting := len(t.children) > 0 || s.due(m, t.yieldAt)
 	if waiting == t.waiting {
 		return
 	}
@@ -47,17 +47,27 @@ func (s *scheduler) reviewWaiting(t *task) {
 	}
 }
 
-// ceiling returns how many workers the pool may have now: one more for each whose jobs all wait.
+// ceiling returns how many workers the pool may have now: one more for each whose jobs all wait. Once jobs nest, half of
+// that allowance is kept for the nested ones, so that a long queue of parents cannot use it up.
 func (s *scheduler) ceiling() int {
 	if !s.anyWaiting {
 		return s.size
 	}
-	extra := 0
+	extra, allowance := 0, s.cfg.MaxWaiting
 	s.anyWaiting = false
 	for _, m := range s.members {
 		if s.anyWaiting = s.anyWaiting || m.waiting > 0; m.state == serving && m.waiting > 0 && !m.busy() {
-			extra++
+			if extra++; len(m.sent[0].children) > 0 && s.queue.nested == 0 {
+				allowance = max(s.cfg.MaxWaiting/2-s.size, 0)
+			}
 		}
 	}
-	return s.size + min(extra, s.cfg.MaxWaiting)
+	return s.size + min(extra, allowance)
+}
+
+func (s *scheduler) waitingWorkers() (n int) {
+	for _, m := range s.members {
+		n += min(m.waiting, 1)
+	}
+	return n
 }

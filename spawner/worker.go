@@ -60,7 +60,8 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods, blobs: w.link.Has(protocol.CapBlobs),
 		alone: w.link.Has(protocol.CapOutput) && w.link.Has(protocol.CapPipes),
 	}
-	w.about.output = w.about.alone || w.link.Has(protocol.CapPool)
+	w.about.relays, w.about.local = w.link.Has(protocol.CapPool), w.link.Has(protocol.CapPipes)
+	w.about.output, w.about.announces = w.about.alone || w.about.relays, w.about.relays || w.link.Has(protocol.CapStarted)
 	if w.link.Has(protocol.CapTickets) {
 		w.about.room = wire.Capacity() / 2 // a pipe's pages can be half empty
 	}
@@ -76,7 +77,7 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 	err := w.link.Handshake(protocol.Hello{
 		Capabilities: []string{
 			protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
-			protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool,
+			protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
 		},
 		LogLevel: min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
 		Inodes:   w.inodes, Args: prog.args,
@@ -159,7 +160,9 @@ func (w *worker) hold(change int) {
 
 func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
 
-func (w *worker) onStall(f func(wireID uint64)) { w.link.OnStall = f }
+func (w *worker) attach(onStall func(uint64), onRequest func(uint64, wproto.Request) (*wproto.Job, error)) {
+	w.link.OnStall, w.link.OnRequest = onStall, onRequest
+}
 
 func (w *worker) stalled(wireID uint64) bool {
 	return w.link.Stalled(wireID) || w.held.Load() > 0 && w.printing.Load() == wireID

@@ -3,6 +3,7 @@ package peer
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
@@ -93,6 +94,11 @@ func (c *Client) notified(m *protocol.Message, size int) error {
 		if m.Payload.Decode(&p) == nil {
 			id, u = p.ID, wproto.Update{Kind: wproto.ProgressUpdate, Progress: &p.Progress}
 		}
+	case protocol.MethodStarted:
+		var p protocol.Control
+		if m.Payload.Decode(&p) == nil {
+			id, u = p.ID, wproto.Update{Kind: wproto.StartUpdate, PID: p.PID}
+		}
 	case protocol.MethodLog:
 		var p protocol.LogParams
 		if m.Payload.Decode(&p) == nil {
@@ -104,6 +110,9 @@ func (c *Client) notified(m *protocol.Message, size int) error {
 	case u.Kind == wproto.LogUpdate && !call.logs:
 		c.OnLog(call.job, call.method, u.Record)
 	case !open:
+	case u.Kind == wproto.StartUpdate:
+		call.job.Start(u.PID, time.Now())
+		call.job.Push(u, 0, nil)
 	case u.Kind == wproto.LogUpdate || u.Kind == wproto.ProgressUpdate:
 		call.job.Push(u, 0, nil)
 	case call.credit == nil || !call.credit.spend(size):
@@ -112,4 +121,9 @@ func (c *Client) notified(m *protocol.Message, size int) error {
 		call.job.Push(u, size, call.credit)
 	}
 	return nil
+}
+
+// aboutOwnRequest reports whether a notification concerns a request that its sender made, as opposed to one that it got.
+func aboutOwnRequest(method string) bool {
+	return method == protocol.MethodCancel || method == protocol.MethodCredit
 }

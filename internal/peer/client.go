@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -63,8 +64,14 @@ func (c *Client) NextID() uint64 {
 }
 
 // Send puts a job into the next Flush and returns its id. The request must have passed [Check].
-func (c *Client) Send(req *wproto.Request, job *wproto.Driver) uint64 {
+func (c *Client) Send(req *wproto.Request, job *wproto.Driver) uint64 { return c.send(req, job, 0) }
+
+func (c *Client) send(req *wproto.Request, job *wproto.Driver, parent uint64) uint64 {
 	m := message(req)
+	if parent != 0 {
+		m.Meta = cmp.Or(m.Meta, &protocol.Meta{})
+		m.Meta.Parent = parent
+	}
 	switch {
 	case c.plain:
 		m.Meta = nil

@@ -42,4 +42,6 @@ func ExitStatus(err error) int {
 	return 0
 }
 
-func isControl(method string) bool { return strings.HasPrefix(method, "rpc.") }
+func isControl(method string) bool {
+	return strings.HasPrefix(method, "rpc.") && method != protocol.MethodRun
+}

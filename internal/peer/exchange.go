@@ -3,6 +3,7 @@ package peer
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -18,6 +19,8 @@ type Exchange struct {
 	batch    *batch
 	refusal  *protocol.Error // the answer, if the line was not a job
 	deadline time.Time
+	parent   uint64
+	job      atomic.Pointer[wproto.Job] // that it is relayed as
 	retire   bool
 	slot     int
 

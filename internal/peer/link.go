@@ -17,6 +17,8 @@ import (
 type Link struct {
 	Client
 	Welcome protocol.Welcome // set by Handshake; its capabilities are those in effect
+	// OnRequest takes a nested job from the job with the id parent. It runs on a goroutine of its own.
+	OnRequest func(parent uint64, req wproto.Request) (*wproto.Job, error)
 
 	hooks   LinkHooks
 	lines   *protocol.Reader
@@ -29,6 +31,7 @@ type Link struct {
 	unhurried bool               // what it last returned
 	batch     []Reply
 	partial   *received // a message whose blobs are on their way
+	server    *Server   // for nested jobs, from the first
 	overlong  *overlong
 	ended     bool
 	fault     error

@@ -35,6 +35,9 @@ func (x *Exchange) Push(u wproto.Update) error {
 	case wproto.LogUpdate:
 		m = *notification(protocol.MethodLog, protocol.LogParams{ID: x.id, Record: *u.Record})
 		capability, metered = protocol.CapLog, false
+	case wproto.StartUpdate:
+		m = *notification(protocol.MethodStarted, protocol.Control{ID: x.id, PID: u.PID})
+		capability, metered = protocol.CapPool, false
 	default:
 		stream := map[wproto.UpdateKind]string{wproto.StdoutUpdate: "stdout", wproto.StderrUpdate: "stderr"}[u.Kind]
 		m = *notification(protocol.MethodOutput, protocol.OutputParams{ID: x.id, Stream: stream, Data: u.Data})
@@ -93,6 +96,7 @@ func Relay(r wproto.Runner) func(*Exchange) {
 			x.Reply(wproto.Outcome{Error: AsError(err, protocol.CodeUnavailable)})
 			return
 		}
+		x.job.Store(job)
 		x.OnCancel(job.Cancel)
 		var lost *wproto.Error // why the items stopped short
 		job.Subscribe(func(u wproto.Update) {

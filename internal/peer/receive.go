@@ -45,6 +45,16 @@ func (s *Server) receive(line []byte, b *batch) {
 			}
 		}
 	}
+	if s.client != nil && fault == nil && (m.Reply || m.ID.IsZero() && isControl(m.Method) && !aboutOwnRequest(m.Method)) && b == nil {
+		data, _ := m.Payload.Parts()
+		s.answered(&m, len(line)+max(m.Payload.Size()-len(data), 0))
+		return
+	}
+	s.take(&m, fault, b)
+}
+
+// take acts on a whole message. b is the batch that it is part of, if any.
+func (s *Server) take(m *protocol.Message, fault *protocol.Error, b *batch) {
 	if fault == nil && m.Reply {
 		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: it has no method")
 	}
@@ -54,29 +64,38 @@ func (s *Server) receive(line []byte, b *batch) {
 		if !s.started && !s.start(m.ID, protocol.Payload{}) {
 			return
 		}
-		fault = s.limits.Check(&m)
+		fault = s.limits.Check(m)
 	case m.ID.IsZero():
-		s.control(&m)
+		s.control(m)
 		if b != nil {
-			b.add(&m, s.out)
+			b.add(m, s.out)
 			s.out.Flush()
 		}
 		return
 	case m.Method != protocol.MethodInitialize:
+		failure, known := s.command(m)
+		if known && b == nil {
+			s.out.put(&protocol.Message{ID: m.ID, Reply: true, Error: failure})
+			s.out.Flush()
+			return
+		}
 		fault = protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)
 	case s.started || b != nil:
 		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: rpc.initialize must come first")
 	default:
-		s.handshake(&m)
+		s.handshake(m)
 		return
 	}
-	x := &Exchange{Request: requestOf(&m), id: m.ID, batch: b, refusal: fault}
+	x := &Exchange{Request: requestOf(m), id: m.ID, batch: b, refusal: fault}
 	if m.Meta != nil && m.Meta.Credit > 0 && !m.ID.IsZero() {
 		x.credit, x.granted = m.Meta.Credit, make(chan struct{}, 1)
 	}
 	x.Request.Stream = x.Request.Stream && x.granted != nil && s.has(protocol.CapItems)
 	if x.granted == nil || !s.has(protocol.CapPool) {
 		x.Request.Output = wproto.OutputLogged
+	}
+	if m.Meta != nil {
+		x.parent = m.Meta.Parent
 	}
 	s.accept(x)
 }

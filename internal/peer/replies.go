@@ -31,6 +31,9 @@ func (l *Link) Read(deliver func([]Reply) bool) (fault error) {
 		fault = l.fault
 		return !l.ended
 	})
+	if l.server != nil {
+		l.server.Stop()
+	}
 	return fault
 }
 
@@ -75,12 +78,16 @@ func (l *Link) pump() (more bool) {
 		}
 		l.next()
 	}
+	l.flushBatch()
+	return !l.ended
+}
+
+func (l *Link) flushBatch() {
 	if l.unhurried = false; len(l.batch) > 0 {
 		l.unhurried = l.deliver(l.batch)
 		clear(l.batch)
 		l.batch = l.batch[:0]
 	}
-	return !l.ended
 }
 
 // next takes one line.
@@ -132,7 +139,7 @@ func (l *Link) take(r *received) {
 		l.retireWithLast(l.Has(protocol.CapItems))
 	case r.Reply:
 		l.reply(&r.Message)
-	case !r.ID.IsZero():
+	case !r.ID.IsZero() || aboutOwnRequest(r.Method):
 		l.serve(&r.Message)
 	default:
 		if err := l.notified(&r.Message, r.size); err != nil {
@@ -184,12 +191,6 @@ func (l *Link) reply(m *protocol.Message) {
 	} else {
 		l.hooks.Output(m.Append(nil))
 	}
-}
-
-// serve takes a request from the worker.
-func (l *Link) serve(m *protocol.Message) {
-	l.put(&protocol.Message{ID: m.ID, Reply: true, Error: protocol.Errorf(protocol.CodeMethodNotFound, "method not found: %s", m.Method)})
-	l.Flush()
 }
 
 // line is the next whole line. What a death cut short is never taken as a message.

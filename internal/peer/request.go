@@ -14,6 +14,7 @@ func message(req *wproto.Request) protocol.Message {
 	meta := protocol.Meta{
 		Timeout: milliseconds(req.Timeout), QueueTimeout: milliseconds(req.QueueTimeout), Attempt: req.Attempt,
 		Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent,
+		Watch: req.Watch, Pool: req.Pool, Depth: req.Depth,
 	}
 	if meta.Output = req.WantsOutput(); req.Stream || meta.Output {
 		meta.Credit, meta.List = creditWindow, !req.Stream
@@ -29,6 +30,7 @@ func requestOf(m *protocol.Message) wproto.Request {
 	if meta := m.Meta; meta != nil {
 		req.Timeout, req.QueueTimeout, req.Attempt = duration(meta.Timeout), duration(meta.QueueTimeout), meta.Attempt
 		req.Name, req.Tag, req.Traceparent = meta.Name, meta.Tag, meta.Traceparent
+		req.Watch, req.Pool, req.Depth, req.OutputFile = meta.Watch, meta.Pool, meta.Depth, meta.OutputFile
 		if req.Stream = meta.Credit > 0 && !meta.List; meta.Output {
 			req.Output = wproto.OutputLive
 		}
@@ -52,6 +54,9 @@ func duration(ms int64) time.Duration {
 func Check(req *wproto.Request, limits protocol.Limits) *wproto.Error {
 	if isControl(req.Method) {
 		return Errorf(protocol.CodeMethodNotFound, "method not found: %s (names that start with rpc. are the protocol's)", req.Method)
+	}
+	if req.Input != nil {
+		return Errorf(protocol.CodeUnavailable, "live input is only for a command on a local pool")
 	}
 	m := message(req)
 	m.ID = protocol.IntID(math.MaxInt64) // as long as any that it will get

@@ -24,6 +24,8 @@ type Server struct {
 	Blocking bool
 	// Pool says that jobs run in other processes, which have output of their own.
 	Pool bool
+	// Resize, if it is set, serves rpc.resize.
+	Resize func(workers int) error
 	// Start runs once before the first job, and returns the worker's slots, methods and limits.
 	Start func(args protocol.Payload) (protocol.Welcome, error)
 
@@ -34,6 +36,7 @@ type Server struct {
 	slots   int
 	tickets bool
 	abilities
+	client   *Client // for nested jobs, if they are available
 	logLevel string
 
 	unmetered atomic.Bool // no more credit can come
@@ -70,7 +73,9 @@ func (s *Server) work() {
 			more := s.read()
 			s.mu.Lock()
 			if s.reading, s.ended = false, s.ended || !more; s.ended {
-				s.unmetered.Store(true)
+				if s.unmetered.Store(true); s.client != nil {
+					go s.client.abandon()
+				}
 				for _, x := range s.running {
 					x.grant(0)
 				}

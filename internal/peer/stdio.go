@@ -64,6 +64,7 @@ func (s *Server) handshake(m *protocol.Message) {
 		protocol.CapPipes:    pipes,
 		protocol.CapOutput:   !s.Pool && pipes && same(int(s.stdout.Fd()), 1) && same(2, 2),
 		protocol.CapPool:     s.Pool,
+		protocol.CapNested:   !s.Pool,
 		protocol.CapItems:    true,
 		protocol.CapProgress: true,
 		protocol.CapLog:      true,
@@ -87,6 +88,10 @@ func (s *Server) handshake(m *protocol.Message) {
 		limit := s.lines.Limit
 		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"))), newWriter(proc.NewSink(protocol.FDOut))
 		s.lines.Limit = limit
+	}
+	if s.has(protocol.CapNested) {
+		able := append(slices.Clone(s.abilities), protocol.CapPool)
+		s.client = &Client{Writer: s.out, able: able, OnLog: func(*wproto.Driver, string, *wproto.Record) {}}
 	}
 }
 

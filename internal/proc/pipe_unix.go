@@ -83,7 +83,7 @@ func NewSource(fd int) (*Source, error) {
 // Read does not wait: it returns 0 and no error if the pipe is empty.
 func (s *Source) Read(p []byte) (int, error) {
 	if s.left < 0 && s.finished.Load() {
-		s.left = pipeCapacity(s.fd)
+		s.left = max(pipeCapacity(s.fd), 256<<10) // a terminal does not say
 	}
 	if s.left >= 0 {
 		p = p[:min(len(p), s.left)]

@@ -13,10 +13,11 @@ import (
 
 // Spec says what to start.
 type Spec struct {
-	Path string
-	Args []string // with the program's name first
-	Dir  string
-	Env  []string
+	Path     string
+	Args     []string // with the program's name first
+	Dir      string
+	Env      []string
+	Terminal bool // descriptor 0 is a terminal, for a session of its own
 }
 
 // Process is the leader of a process group. Its owner must call Wait.
@@ -51,7 +52,7 @@ func (e Exit) String() string {
 
 // Start starts a process in a group of its own, with files as its descriptors 0 and up.
 func Start(spec Spec, files ...int) (*Process, error) {
-	attr := &syscall.ProcAttr{Dir: spec.Dir, Env: spec.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	attr := &syscall.ProcAttr{Dir: spec.Dir, Env: spec.Env, Sys: &syscall.SysProcAttr{Setpgid: !spec.Terminal, Setsid: spec.Terminal, Setctty: spec.Terminal}}
 	for _, fd := range files {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}

@@ -32,6 +32,7 @@ type localKey struct{}
 // localJob is a job that runs in its caller's process.
 type localJob struct {
 	wproto.Driver
+	worker *Worker
 	req    wproto.Request
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -81,7 +82,7 @@ func (w *Worker) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, e
 		return nil, peer.Errorf(protocol.CodeUnavailable, "a job in its caller's process has no output of its own")
 	}
 	req.Params = req.Params.Inline() // the handler may keep or change its bytes
-	j := &localJob{req: req, ahead: make(chan struct{}, 64)}
+	j := &localJob{worker: w, req: req, ahead: make(chan struct{}, 64)}
 	ctx = context.WithValue(ctx, localKey{}, j)
 	if req.Timeout > 0 {
 		ctx, j.cancel = context.WithTimeout(ctx, req.Timeout)
@@ -100,4 +101,23 @@ func (w *Worker) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, e
 		j.Finish(outcome, time.Now())
 	}()
 	return j.Job(), nil
+}
+
+// Host returns a runner for jobs nested within ctx's job. They run on the worker's own pool, or with [wproto.OnPool] on
+// another, keep to this job's deadline, and are cancelled when it ends. While any is unanswered, this job gives up its
+// slot. In a test, they run on the same Worker.
+func Host(ctx context.Context) wproto.Runner {
+	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
+		return local.worker
+	}
+	if x := peer.From(ctx); x != nil {
+		return x
+	}
+	return noHost{}
+}
+
+type noHost struct{}
+
+func (noHost) Submit(context.Context, wproto.Request) (*wproto.Job, error) {
+	return nil, peer.Errorf(protocol.CodeUnavailable, "a nested job needs the context of a running job")
 }
