@@ -21,7 +21,7 @@ import (
 // capabilities are those that the suite offers.
 var capabilities = []string{
 	protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
-	protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool,
+	protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
 }
 
 // suite is one run's knowledge of its worker.
@@ -64,6 +64,8 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 			*result = Result{Case: c, Verdict: Skipped, Reason: "the worker did not answer its first request"}
 		case reason != "":
 			*result = Result{Case: c, Verdict: Skipped, Reason: reason}
+		case slices.Contains(c.Needs, protocol.CapNested) && !s.lists(protocol.CapNested):
+			*result = Result{Case: c, Verdict: Skipped, Reason: "a pool is itself the host of its jobs' nested jobs", moot: true}
 		default:
 			group.Go(func() (err error) {
 				*result, err = s.check(ctx, c)
@@ -100,7 +102,8 @@ func (s *suite) lacks(c Case) string {
 		return "the worker is plain: it answers rpc.initialize with an error"
 	}
 	for _, name := range c.Needs {
-		if !s.lists(name) && (name != protocol.CapOutput || !s.lists(protocol.CapPool)) {
+		excused := s.lists(protocol.CapPool) && (name == protocol.CapOutput || name == protocol.CapNested)
+		if !s.lists(name) && !excused {
 			return fmt.Sprintf("the worker does not list the capability %q", name)
 		}
 	}

@@ -86,6 +86,9 @@ func parseCase(group, script string) Case {
 				parts := repetition.FindStringSubmatch(found)
 				return strings.Repeat(parts[1], must(strconv.Atoi(parts[2])))
 			})
+			for n, id := range slices.Backward(s.asked) {
+				arg = strings.ReplaceAll(arg, fmt.Sprint("$ID", n+1), fmt.Sprint(id))
+			}
 			steps[word](s, strings.ReplaceAll(arg, "$FILE", quote(s.file)))
 		}
 	}

@@ -3,6 +3,7 @@ package conformance_test
 import (
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,15 +39,15 @@ func TestSDKsConform(t *testing.T) {
 			"shutdown/retire": "each job has its own child, so none spoils the worker",
 		}},
 		{"php without ffi and pcntl", bare, conformance.Full, nil},
-		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), conformance.Full, skips{
+		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), conformance.Full, withoutNested(skips{
 			"shutdown/retire":     replaced,
 			"handshake/slots":     longQueue,
 			"tickets/reply-first": longQueue,
 			"tickets/waiting":     longQueue,
-		}},
-		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), conformance.Full, skips{
+		})},
+		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), conformance.Full, withoutNested(skips{
 			"shutdown/retire": replaced,
-		}},
+		})},
 		{"sh", []string{"sh", testkit.Path("conformance/workers/sh/worker.sh")}, conformance.Plain, abovePlain()},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
@@ -60,6 +61,15 @@ func TestSDKsConform(t *testing.T) {
 			}
 		})
 	}
+}
+
+func withoutNested(listed skips) skips {
+	for _, c := range conformance.Cases() {
+		if slices.Contains(c.Needs, "nested") {
+			listed[c.Name] = "the pool hosts its jobs' nested jobs itself"
+		}
+	}
+	return listed
 }
 
 func abovePlain() skips {

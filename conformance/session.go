@@ -34,8 +34,9 @@ type session struct {
 
 	welcome   protocol.Welcome
 	calls     uint64
-	lineLimit int  // as the handshake set it, or 0
-	ended     bool // the case has seen to the worker's end itself
+	asked     []int64 // the ids of the worker's own requests
+	lineLimit int     // as the handshake set it, or 0
+	ended     bool    // the case has seen to the worker's end itself
 }
 
 // settled is the panic with which a step ends its case.

@@ -86,7 +86,10 @@ func (s *session) poll() *message {
 		}
 		batch := bytes.HasPrefix(line, []byte("[")) && json.Valid(line)
 		if len(bytes.TrimSpace(line)) > 0 && (batch || p.out != 1 || protocol.IsMessage(line)) {
-			return s.take(line, rest)
+			if m := s.take(line, rest); m == nil || !s.withdraws(m) {
+				return m
+			}
+			continue
 		}
 		if p.received[p.out] = rest; len(line) > 0 {
 			s.note("stdout: %s", line)
@@ -130,6 +133,10 @@ func (s *session) take(line, rest []byte) *message {
 		s.fail(fmt.Sprintf("a line of at most %d bytes", s.lineLimit), m.line)
 	}
 	m.value = attach(decode(m.line), blobs)
+	if matches(requestShape, m.value, false) {
+		s.checkRequest(m)
+		return m
+	}
 	parts, batch := m.value.([]any)
 	if !batch {
 		parts = []any{m.value}
@@ -157,6 +164,8 @@ func attach(value any, blobs map[string]blob) any {
 	}
 	return value
 }
+
+var requestShape = decode(`{"id":"<any>","method":"<has >","result":"<absent>","error":"<absent>"}`)
 
 var shapes = []any{
 	decode(`{"jsonrpc":"2.0","id":"<any>","result":"<any>","error":"<absent>","method":"<absent>"}`),

@@ -43,7 +43,7 @@ func handshake(m *message) {
 	}
 	offered, _ := params["capabilities"].([]any)
 	listed := []any{}
-	for _, name := range []string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs"} {
+	for _, name := range []string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs", "nested"} {
 		usable := slices.Contains(offered, any(name)) || name == "cancel" && on("INIT-9/lists-unoffered")
 		switch name {
 		case "pipes":
@@ -59,7 +59,7 @@ func handshake(m *message) {
 	}
 	if slices.ContainsFunc(offered, func(name any) bool {
 		_, known := has[fmt.Sprint(name)]
-		return !known && name != "pool" && on("INIT-4/refuses-unknown-capability")
+		return !known && name != "pool" && name != "started" && on("INIT-4/refuses-unknown-capability")
 	}) {
 		os.Exit(76)
 	}

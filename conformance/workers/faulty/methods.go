@@ -22,6 +22,7 @@ var methods = map[string]string{
 	"count": "to:int fail:bool? pad:int?", "items": "values:list", "progress": "steps:int",
 	"log": "level:text message:text fields:any? count:int?", "write": "stdout:blob stderr:blob",
 	"reverse": "data:blob", "mirror": "data:blob", "blobs": "parts:blobs", "bytes": "size:int",
+	"delegate": "method:text params:any? pool:text? copies:int?",
 }
 
 // convert returns value as the given type, if it fits.
@@ -208,6 +209,8 @@ func call(m *message) (any, *failure) {
 			return nil, raise(err.Error(), 0, false)
 		}
 		return text("line"), m.sleep(num("ms"))
+	case "delegate":
+		return m.delegate(text("method"), p["params"], text("pool"), max(num("copies"), 1))
 	case "exit":
 		os.Exit(int(num("code")))
 	case "pid":

@@ -29,6 +29,7 @@ type message struct {
 	blobs   map[string][]byte
 	refusal *failure
 	batch   []*message
+	answer  object // the whole of a reply to a nested job
 
 	cancelled bool  // under mu
 	credit    int64 // under mu
@@ -98,6 +99,8 @@ func receive() {
 		switch {
 		case m == nil:
 			return
+		case m.answer != nil:
+			deliver(rewrite(m.answer, m.arrive).(object))
 		case m.refusal != nil && m.refusal.code == -32700 && on("JOB-5/exits"):
 			os.Exit(1)
 		case m.refusal == nil && !m.hasID && strings.HasPrefix(m.method, "rpc."):
@@ -105,7 +108,7 @@ func receive() {
 		case m.refusal == nil && m.method == "rpc.initialize" && (first || on("INIT-6/second-handshake")):
 			handshake(m)
 		default:
-			update(func() { queue = append(queue, m) })
+			update(func() { queue = pick(len(replies) > 0 && on("NEST-3/drops-jobs"), queue, append(queue, m)) })
 		}
 		first = first && (m.refusal != nil || !m.hasID && strings.HasPrefix(m.method, "rpc."))
 	}
@@ -158,6 +161,9 @@ func parse(value any) *message {
 		return m
 	}
 	method, valid := fields["method"].(string)
+	if _, hasResult := fields["result"]; has["nested"] && !valid && (hasResult || fields["error"] != nil) {
+		return &message{answer: fields}
+	}
 	switch fields["params"].(type) {
 	case nil, object, []any:
 	default:

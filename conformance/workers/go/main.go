@@ -27,6 +27,7 @@ func main() {
 	items(w)
 	notes(w)
 	blobs(w)
+	nested(w)
 	w.Main()
 }
 
