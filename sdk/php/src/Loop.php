@@ -18,6 +18,7 @@ use Wproto\Internal\TimerHeap;
  */
 final class Loop implements LoopInterface
 {
+    private static ?self $driving = null;
     /** @var array<int, Fiber> by slot: started, and due a step */
     private array $ready = [];
     private bool $sorted = true;
@@ -146,6 +147,29 @@ final class Loop implements LoopInterface
         }
     }
 
+    /** @internal The running loop, if the current fiber is one of its tasks. */
+    public static function current(): ?self
+    {
+        $fiber = Fiber::getCurrent();
+        return $fiber !== null && isset(self::$driving->slots[\spl_object_id($fiber)]) ? self::$driving : null;
+    }
+
+    /**
+     * @internal As readable(), but resume() also ends the wait.
+     * @param resource $stream
+     */
+    public function suspendOrReadable($stream, ?float $timeout): bool
+    {
+        $wait = self::wait('readable');
+        $id = \spl_object_id($wait->fiber);
+        $this->suspended[$id] = $wait;
+        try {
+            return $this->watch($wait, $stream, false, $timeout);
+        } finally {
+            unset($this->suspended[$id]);
+        }
+    }
+
     private static function outside(string $method): LoopException
     {
         return new LoopException(
@@ -166,9 +190,11 @@ final class Loop implements LoopInterface
             throw new LoopException('the loop is already running: inside a task, use defer() or await()');
         }
         $this->running = true;
+        [$outer, self::$driving] = [self::$driving, $this];
         try {
             $body();
         } finally {
+            self::$driving = $outer;
             $this->running = false;
         }
     }

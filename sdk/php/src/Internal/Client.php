@@ -1,0 +1,342 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Blob;
+use Wproto\Exception\OutcomeException;
+use Wproto\Handle;
+
+/** The client of a pool: it numbers requests, and matches what comes back to them. */
+final class Client
+{
+    private const CLOSED = -32054;
+    /** How long map() holds requests back to write them together. */
+    private const BATCH_NANOS = 1_000_000;
+    /** No less than a blob's entry in its line, which the Reader cuts off. */
+    private const BLOB_ENTRY = 112;
+
+    /** The most jobs that one map() has open. */
+    public int $window = 1024;
+    /** @var array<int, ClientCall> the unanswered requests */
+    private array $open = [];
+    private int $lastId = 0;
+    /** Why no more requests are taken. */
+    private ?string $refusal = null;
+    /** @var \SplQueue<\Closure(): mixed> run between reads, so that one that throws or waits loses no message */
+    private readonly \SplQueue $callbacks;
+    private readonly int|false $owner;
+
+    public function __construct(private readonly ClientTransport $transport, private readonly Limits $limits)
+    {
+        $this->callbacks = new \SplQueue();
+        $this->owner = \getmypid();
+    }
+
+    /** Whether this process is a fork of the one that made the client. */
+    public function isInherited(): bool
+    {
+        return \getmypid() !== $this->owner;
+    }
+
+    /**
+     * @param array<array-key, mixed> $params
+     * @param array<string, mixed> $meta more members for the request's meta, here and below
+     */
+    public function submit(string $method, array $params, ClientOptions $options, array $meta = []): Handle
+    {
+        return new Handle($this, $this->start($method, $params, $options, $options->tail(false, $meta)));
+    }
+
+    /**
+     * Sends a control message and returns its result.
+     *
+     * @param array<string, mixed> $params
+     */
+    public function control(string $method, array $params): mixed
+    {
+        return $this->result($this->start($method, $params, null, ''));
+    }
+
+    /**
+     * @param iterable<mixed, mixed> $inputs
+     * @param array<string, mixed> $meta
+     * @return \Generator<mixed, mixed>
+     */
+    public function map(string $method, iterable $inputs, ClientOptions $options, array $meta = []): \Generator
+    {
+        [$name, $tail] = [Json::text($method), $options->tail(false, $meta)];
+        $source = (static fn (): \Generator => yield from $inputs)();
+        /** @var array<int, ClientCall> $calls */
+        $calls = [];
+        $keys = [];
+        [$first, $next, $more, $problem] = [0, 0, true, null];
+        try {
+            while (true) {
+                if ($more && 2 * ($next - $first) <= $this->window) {
+                    $this->guard();
+                    $until = \hrtime(true) + self::BATCH_NANOS;
+                    try {
+                        do {
+                            if ($next > 0) {
+                                $source->next();
+                            }
+                            if (!($more = $source->valid())) {
+                                break;
+                            }
+                            $input = $source->current();
+                            $params = \is_array($input) ? $input : [$input];
+                            $calls[$next] = $this->request($name, $params, $options, $tail);
+                            $keys[$next++] = $source->key();
+                        } while ($next - $first < $this->window && \hrtime(true) < $until);
+                    } catch (\Throwable $problem) {
+                        // It is thrown in its turn, after the results of the inputs before it.
+                        $more = false;
+                    }
+                    $this->guard();
+                    $this->transport->flush($this, true);
+                    if ($more && 2 * ($next - $first) <= $this->window && !$this->wait($calls[$first], 0.0)) {
+                        continue;
+                    }
+                }
+                if ($first === $next) {
+                    break;
+                }
+                [$call, $key] = [$calls[$first], $keys[$first]];
+                $result = $call->done && $call->error === null ? $call->result : $this->result($call);
+                unset($calls[$first], $keys[$first++]);
+                yield $key => $result;
+            }
+        } finally {
+            $this->cancel(...$calls);
+        }
+        if ($problem !== null) {
+            throw $problem;
+        }
+    }
+
+    /**
+     * @param array<array-key, mixed> $params
+     * @param array<string, mixed> $meta
+     * @return \Generator<int, mixed, mixed, mixed>
+     */
+    public function stream(string $method, array $params, ClientOptions $options, array $meta = []): \Generator
+    {
+        $call = $this->start($method, $params, $options, $options->tail(true, $meta));
+        try {
+            while (!$call->done || $call->items) {
+                $this->wait($call, null, static fn (): bool => $call->items !== []);
+                [$items, $call->items] = [$call->items, []];
+                foreach ($items as [$value, $cost]) {
+                    yield $value;
+                    $this->repay($call, $cost);
+                }
+            }
+        } finally {
+            $this->cancel($call);
+        }
+        return $this->result($call);
+    }
+
+    /**
+     * Waits for the reply, or until $enough says so. False means that the timeout came first.
+     *
+     * @param (\Closure(): bool)|null $enough
+     */
+    public function wait(ClientCall $call, ?float $timeout, ?\Closure $enough = null): bool
+    {
+        $deadline = $timeout === null || $timeout > 1e9 ? null : TimerHeap::now() + $timeout;
+        for ($last = false;; $last = $left === 0.0) {
+            while (!$this->callbacks->isEmpty() && !$this->isInherited()) {
+                $this->callbacks->dequeue()();
+            }
+            $met = $call->done || ($enough !== null && $enough());
+            if ($met || $last) {
+                return $met;
+            }
+            $this->guard();
+            $left = $deadline === null ? null : \max(0.0, $deadline - TimerHeap::now());
+            $this->transport->pump($this, $call, $left);
+        }
+    }
+
+    /** @throws OutcomeException */
+    public function result(ClientCall $call): mixed
+    {
+        $this->wait($call, null);
+        return $call->error === null ? $call->result : throw $call->error;
+    }
+
+    /** Never waits, since it runs when a generator is destroyed, where a fiber cannot be suspended. */
+    public function cancel(ClientCall ...$calls): void
+    {
+        if ($this->isInherited()) {
+            return;
+        }
+        // The last first, or each cancellation would free a slot for a job that is about to be cancelled.
+        foreach (\array_reverse($calls) as $call) {
+            if (!$call->done) {
+                $this->transport->write('{"jsonrpc":"2.0","method":"rpc.cancel","params":', "{\"id\":$call->id}", '');
+            }
+        }
+        $this->transport->flush($this, false);
+    }
+
+    /** Takes no more requests, and waits for those that are open. */
+    public function finish(): void
+    {
+        $this->refusal ??= 'the pool is closed';
+        foreach ($this->open as $call) {
+            $this->wait($call, null);
+        }
+    }
+
+    /** Ends every open request with this error, and rejects later ones. */
+    public function fail(string $message, int $code = Protocol::CRASHED): void
+    {
+        $this->refusal ??= $message;
+        [$open, $this->open] = [$this->open, []];
+        foreach ($open as $call) {
+            [$call->done, $call->error] = [true, new OutcomeException($message, $code)];
+            $call->wake();
+        }
+    }
+
+    /**
+     * Takes replies and notifications. It runs none of the application's code.
+     *
+     * @param list<string|Payload|null> $lines as the Reader gives them
+     */
+    public function receive(array $lines): void
+    {
+        foreach ($lines as $line) {
+            if ($line === '') {
+                continue;
+            }
+            $json = $line instanceof Payload ? $line->json : (string) $line;
+            $message = \json_decode($json, true, $this->limits->depth + 3, \JSON_BIGINT_AS_STRING);
+            if (!\is_array($message) || (!isset($message['id']) && !isset($message['method']))) {
+                $this->fail('the pool sent a reply that cannot be read: ' . Json::cut($json, 300), -32045);
+                continue;
+            }
+            $cost = \strlen($json);
+            if ($line instanceof Payload) {
+                $cost += Limits::size($line->blobs) + self::BLOB_ENTRY * \count($line->blobs);
+                $message = (array) $line->resolve($message);
+            }
+            if (isset($message['method'])) {
+                $this->note((string) $message['method'], (array) ($message['params'] ?? []), $cost);
+                continue;
+            }
+            $call = $this->open[(int) $message['id']] ?? null;
+            if ($call === null) {
+                continue;
+            }
+            unset($this->open[$call->id]);
+            $call->done = true;
+            if ($line instanceof Payload && $line->problem !== null) {
+                $call->error = new OutcomeException("the result's blobs did not arrive whole", -32045);
+            } elseif (isset($message['error'])) {
+                $error = (array) $message['error'];
+                $data = (array) ($error['data'] ?? []);
+                $call->error = new OutcomeException((string) ($error['message'] ?? ''), (int) $error['code'], $data);
+            } else {
+                $call->result = $message['result'] ?? null;
+            }
+            if ($call->wakers) {
+                $call->wake();
+            }
+        }
+    }
+
+    /** @param array<array-key, mixed> $params */
+    private function note(string $method, array $params, int $cost): void
+    {
+        $call = $this->open[(int) ($params['id'] ?? 0)] ?? null;
+        $options = $call?->options;
+        if ($call === null || $options === null) {
+            return;
+        }
+        $text = $params['message'] ?? '';
+        if ($method === 'rpc.item') {
+            $call->items[] = [$params['value'] ?? null, $cost];
+        } elseif ($method === 'rpc.started') {
+            $call->pid = (int) ($params['pid'] ?? 0);
+        } elseif ($method === 'rpc.progress') {
+            $this->later($options->onProgress, $params['done'] ?? 0, $params['total'] ?? null, $text);
+        } elseif ($method === 'rpc.log') {
+            $this->later($options->onLog, $params['level'] ?? 'info', $text, $params['fields'] ?? []);
+        } elseif ($method === 'rpc.output') {
+            [$stream, $data] = [$params['stream'] ?? 'stdout', $params['data'] ?? ''];
+            $bytes = $data instanceof Blob ? $data->bytes : (string) \base64_decode((string) $data, true);
+            if ($options->capture) {
+                $stream === 'stderr' ? $call->stderr .= $bytes : $call->stdout .= $bytes;
+            }
+            $this->later($options->onOutput, $stream, $bytes);
+            $this->callbacks->enqueue(fn () => $this->repay($call, $cost));
+        }
+        $call->wake();
+    }
+
+    private function later(?callable $callback, mixed ...$args): void
+    {
+        if ($callback !== null) {
+            $this->callbacks->enqueue(static fn (): mixed => $callback(...$args));
+        }
+    }
+
+    private function repay(ClientCall $call, int $cost): void
+    {
+        $call->owed += $cost;
+        if ($call->owed >= ClientOptions::CREDIT / 4 && !$call->done && !$this->isInherited()) {
+            $params = "{\"id\":$call->id,\"bytes\":$call->owed}";
+            $call->owed = 0;
+            $this->transport->write('{"jsonrpc":"2.0","method":"rpc.credit","params":', $params, '');
+            $this->transport->flush($this, false);
+        }
+    }
+
+    /** @param array<array-key, mixed> $params */
+    private function start(string $method, array $params, ?ClientOptions $options, string $tail): ClientCall
+    {
+        $this->guard();
+        $call = $this->request(Json::text($method), $params, $options, $tail);
+        $this->transport->flush($this, true);
+        return $call;
+    }
+
+    /**
+     * @param string $name the method, as JSON
+     * @param array<array-key, mixed> $params
+     */
+    private function request(string $name, array $params, ?ClientOptions $options, string $tail): ClientCall
+    {
+        $call = new ClientCall();
+        $call->id = $id = ++$this->lastId;
+        $call->options = $options;
+        if ($this->refusal !== null) {
+            [$call->done, $call->error] = [true, new OutcomeException($this->refusal, self::CLOSED)];
+            return $call;
+        }
+        try {
+            $head = "{\"jsonrpc\":\"2.0\",\"id\":$id,\"method\":$name,\"params\":";
+            $this->transport->write($head, Json::value($params, $this->limits), $tail);
+            $this->open[$id] = $call;
+        } catch (Failure $failure) {
+            $message = \str_replace('the result', 'the request', $failure->getMessage());
+            if ($failure->errorCode === Protocol::UNENCODABLE) {
+                throw new \InvalidArgumentException($message);
+            }
+            [$call->done, $call->error] = [true, new OutcomeException($message, Protocol::REQUEST_TOO_LARGE)];
+        }
+        return $call;
+    }
+
+    private function guard(): void
+    {
+        if ($this->isInherited()) {
+            throw new \LogicException('this job belongs to the parent process, and a forked child cannot use it');
+        }
+    }
+}

@@ -1,0 +1,33 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+use Wproto\Exception\OutcomeException;
+
+/** What a Client knows of one request. */
+final class ClientCall
+{
+    public int $id = 0;
+    public bool $done = false;
+    public mixed $result = null;
+    public ?OutcomeException $error = null;
+    public ?int $pid = null;
+    public ?ClientOptions $options = null;
+    /** @var list<array{mixed, int}> the items that are not yet taken, each with its cost in credit */
+    public array $items = [];
+    public string $stdout = '';
+    public string $stderr = '';
+    /** Credit that was used and is not yet returned. */
+    public int $owed = 0;
+    /** @var array<int, \Closure(): void> called at any news; a transport adds and removes them */
+    public array $wakers = [];
+
+    public function wake(): void
+    {
+        foreach ($this->wakers as $waker) {
+            $waker();
+        }
+    }
+}

@@ -1,0 +1,175 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto;
+
+use Wproto\Exception\OutcomeException;
+use Wproto\Internal\Client;
+use Wproto\Internal\ClientOptions;
+use Wproto\Internal\ClientServe;
+use Wproto\Internal\Launch;
+use Wproto\Internal\Limits;
+use Wproto\Internal\Protocol;
+
+/**
+ * Runs jobs on workers of any language, through a "wproto serve" that it starts. Submitted jobs outlive the script.
+ *
+ * A job's options go by name: timeout (seconds), name, tag, pool, watch, capture, outputFile, onProgress, onLog and
+ * onOutput.
+ */
+final class Pool
+{
+    /** @var list<string> */
+    private readonly array $argv;
+    /** @var array<array-key, string> */
+    private readonly array $env;
+    private readonly ?string $dir;
+    private ClientServe $serve;
+    private Client $client;
+    private bool $closed = false;
+
+    /**
+     * Returns once the workers are ready.
+     *
+     * @param list<string> $command the worker's program and arguments; none for a pool that only runs commands
+     * @param int $workers 0 is one for each CPU
+     * @param array<string, string>|null $env added to this process's environment
+     * @param list<string> $flags more flags for wproto serve
+     * @param Loop|null $loop needed only by fibers that are not tasks of a running loop
+     * @throws OutcomeException if the workers cannot start
+     */
+    public function __construct(
+        array $command = [],
+        int $workers = 0,
+        ?string $dir = null,
+        ?array $env = null,
+        array $flags = [],
+        private readonly ?Loop $loop = null,
+    ) {
+        if ($workers < 0) {
+            throw new \InvalidArgumentException("workers must be 0 or more, not $workers");
+        }
+        $size = $workers > 0 ? ['-j', (string) $workers] : [];
+        $worker = $command ? ['--', ...$command] : [];
+        $this->argv = [Launch::binary(), 'serve', '--daemon', ...$size, ...$flags, ...$worker];
+        $this->env = ($env ?? []) + Launch::environment();
+        $this->dir = $dir === null ? (\getcwd() ?: null) : Launch::absolute($dir);
+        $this->connect();
+    }
+
+    /** Sets the path of the wproto command. With null it is WPROTO_BIN, or is looked for on PATH. */
+    public static function setBinary(?string $path): void
+    {
+        Launch::$binary = $path;
+    }
+
+    /**
+     * Runs a job and returns its result.
+     *
+     * @param array<array-key, mixed> $params a list, or by name
+     * @throws OutcomeException
+     */
+    public function call(string $method, array $params = [], mixed ...$options): mixed
+    {
+        return $this->submit($method, $params, ...$options)->result();
+    }
+
+    /** @param array<array-key, mixed> $params */
+    public function submit(string $method, array $params = [], mixed ...$options): Handle
+    {
+        return $this->client()->submit($method, $params, ClientOptions::of($options));
+    }
+
+    /**
+     * Runs a job for each input, and yields the results in order under the inputs' keys. An array is a job's params,
+     * and any other value its only one. A job that does not complete throws; that, or leaving early, cancels the rest.
+     *
+     * @param iterable<mixed, mixed> $inputs read as the results are, so it may be endless
+     * @return \Generator<mixed, mixed>
+     */
+    public function map(string $method, iterable $inputs, mixed ...$options): \Generator
+    {
+        return $this->client()->map($method, $inputs, ClientOptions::of($options));
+    }
+
+    /**
+     * Yields a job's items as they come, and returns its result. Dropping the generator cancels the job.
+     *
+     * @param array<array-key, mixed> $params
+     * @return \Generator<int, mixed, mixed, mixed>
+     */
+    public function stream(string $method, array $params = [], mixed ...$options): \Generator
+    {
+        return $this->client()->stream($method, $params, ClientOptions::of($options));
+    }
+
+    /**
+     * Submits a command, which runs with no shell. Its output is captured unless an option sends it elsewhere.
+     *
+     * @param list<string> $argv
+     * @param array<array-key, string> $env added to the pool's environment, or with $clearEnv all of it
+     */
+    public function run(
+        array $argv,
+        ?string $dir = null,
+        array $env = [],
+        string $stdin = '',
+        bool $clearEnv = false,
+        mixed ...$options,
+    ): Handle {
+        $params = ['args' => $argv] + \array_filter([
+            'dir' => $dir === null ? null : Launch::absolute($dir),
+            'env' => Launch::entries($env),
+            'clear_env' => $clearEnv,
+            'stdin' => $stdin === '' ? null : new Blob($stdin),
+        ]);
+        $options += ['watch' => true, 'capture' => !isset($options['onOutput']) && !isset($options['outputFile'])];
+        return $this->submit('rpc.run', $params, ...$options);
+    }
+
+    public function resize(int $workers): void
+    {
+        $this->client()->control('rpc.resize', ['workers' => $workers]);
+    }
+
+    /** Waits for the open jobs, and then for the workers to exit. Later jobs are rejected. */
+    public function close(): void
+    {
+        $this->closed = true;
+        if (!$this->client->isInherited()) {
+            $this->client->finish();
+            $this->serve->close($this->client);
+        }
+    }
+
+    /** A forked child gets a pool of its own. */
+    private function client(): Client
+    {
+        if ($this->client->isInherited()) {
+            $this->closed ? throw new OutcomeException('the pool is closed', -32054) : $this->connect();
+        }
+        return $this->client;
+    }
+
+    private function connect(): void
+    {
+        $limits = new Limits();
+        $serve = new ClientServe($this->argv, $this->dir, $this->env, $limits, $this->loop);
+        $client = new Client($serve, $limits);
+        try {
+            $welcome = (array) $client->control('rpc.initialize', [
+                'protocol' => Protocol::VERSION,
+                'capabilities' => ['pool', 'cancel', 'items', 'progress', 'log', 'blobs'],
+            ]);
+        } finally {
+            $serve->reap();
+        }
+        $theirs = (array) ($welcome['limits'] ?? []);
+        $limits->line = (int) ($theirs['line'] ?? $limits->line);
+        $limits->blob = (int) ($theirs['blob'] ?? $limits->blob);
+        $limits->refs = true;
+        $client->window = \min($client->window, (int) ($welcome['concurrency'] ?? 1));
+        [$this->serve, $this->client] = [$serve, $client];
+    }
+}
