@@ -43,6 +43,7 @@ func addPoolFlags(cmd *cobra.Command) *poolFlags {
 	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
 	f.Var((*duration)(&p.cfg.Grace), "grace", "leave `TIME` between asking a job to stop, SIGTERM and SIGKILL")
 	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
+	f.Var(&p.named, "pool", "start another pool, for nested jobs, as `'NAME=CMD ARGS'`; can be repeated")
 	p.declare(cmd)
 	f.StringVar(&p.logLevel, "log-level", "info", "log from `LEVEL` up: trace, debug, info, warn, error or off")
 	f.BoolVar(&p.trace, "trace", false, "show the wire, as --log-level trace does")
@@ -53,6 +54,7 @@ func addPoolFlags(cmd *cobra.Command) *poolFlags {
 func (p *poolFlags) sized(cmd *cobra.Command) *poolFlags {
 	f := cmd.Flags()
 	f.IntVarP(&p.cfg.Workers, "workers", "j", runtime.GOMAXPROCS(0), "run `N` workers")
+	f.IntVar(&p.cfg.StartWorkers, "start-workers", 0, "start only `N` workers at first, and the rest when jobs wait")
 	f.IntVar(&p.cfg.Queue, "queue-size", p.cfg.Queue, "let `N` jobs wait for a worker")
 	f.Var((*duration)(&p.cfg.QueueTimeout), "queue-timeout", "give up a job that has waited `TIME` for a worker")
 	f.IntVar(&p.cfg.Recycle.Jobs, "max-jobs", 0, "replace a worker after about `N` jobs; 1 gives each job a fresh process")
@@ -82,6 +84,7 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	}{
 		{"-j", cfg.Workers, 1}, {"--queue-size", cfg.Queue, 1}, {"--max-line", cfg.Limits.Line, 1}, {"--max-depth", cfg.Limits.Depth, 1},
 		{"--max-blob", cfg.Limits.Blob, 1}, {"--retries", p.retries, 0}, {"--max-jobs", cfg.Recycle.Jobs, 0}, {"--min-workers", cfg.MinWorkers, 0},
+		{"--start-workers", cfg.StartWorkers, 0},
 	} {
 		if flag.value < flag.least {
 			return cfg, fmt.Errorf("%s must be at least %d, not %d", flag.name, flag.least, flag.value)

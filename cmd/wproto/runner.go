@@ -22,6 +22,7 @@ type jobFlags struct {
 	retryOn     []string
 	traceparent string
 	noWait      bool
+	named       namedPools
 }
 
 func (j *jobFlags) declare(cmd *cobra.Command) {
@@ -50,6 +51,7 @@ func (j *jobFlags) check() error {
 // runner is a pool that treats each job as the flags say.
 type runner struct {
 	*spawner.Pool
+	all      []*spawner.Pool // this pool, and then the named ones
 	flags    *jobFlags
 	retrying wproto.Runner   // nil without --retries
 	open     context.Context // ends once the pool has closed
@@ -58,18 +60,18 @@ type runner struct {
 
 // start starts the pool. The first signal gives up the start, and the second closes the pool.
 func (j *jobFlags) start(cfg spawner.Config, sig *signals) (*runner, error) {
-	pool, err := spawner.NewPool(sig.first, cfg)
+	all, err := j.named.start(sig.first, cfg)
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{Pool: pool, flags: j}
+	r := &runner{Pool: all[0], all: all, flags: j}
 	r.open, r.closed = context.WithCancel(context.Background())
 	if j.retries > 0 {
 		policy := wproto.RetryPolicy{Attempts: max(j.retries, j.retries+1), Backoff: j.backoff, MaxBackoff: max(j.backoff, 30*time.Second)}
 		for _, status := range j.retryOn {
 			policy.On = append(policy.On, wproto.Status(status))
 		}
-		r.retrying = wproto.Retry(pool, policy)
+		r.retrying = wproto.Retry(r.Pool, policy)
 	}
 	context.AfterFunc(sig.second, r.close)
 	return r, nil
@@ -86,8 +88,8 @@ func (r *runner) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, e
 	return r.retrying.Submit(r.open, req)
 }
 
-// close closes the pool, and ends the jobs that wait for a retry.
+// close closes the pools, and ends the jobs that wait for a retry.
 func (r *runner) close() {
-	_ = r.Close() // never fails
+	closeAll(r.all)
 	r.closed()
 }

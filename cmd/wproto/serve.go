@@ -68,6 +68,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, late *latePool, sig *signals, 
 	)
 	server.Pool = true
 	server.Handle = func(x *peer.Exchange) { relay(x) }
+	server.Resize = func(workers int) error { return late.Load().Resize(workers) }
 	server.Start = func(args protocol.Payload) (protocol.Welcome, error) {
 		starting.Lock()
 		defer starting.Unlock()
@@ -99,7 +100,9 @@ func runServe(cfg spawner.Config, jobs *jobFlags, late *latePool, sig *signals, 
 	starting.Lock()
 	defer starting.Unlock()
 	if pool := late.Load(); pool != nil {
-		_ = pool.Shutdown(context.Background()) // fails only when its context ends
+		for _, each := range pool.all {
+			_ = each.Shutdown(context.Background()) // fails only when its context ends
+		}
 	}
 	return err
 }
@@ -111,6 +114,13 @@ func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, c
 			cfg.Logger.Info("reloaded", "generation", pool.Stats().Generation)
 		} else if ctx.Err() == nil {
 			cfg.Logger.Error("the reload failed", "error", err)
+		}
+		for i, named := range pool.flags.named {
+			change := cfg
+			change.Command, change.Args = named.command, nil
+			if err := pool.all[i+1].Reload(ctx, change); err != nil && ctx.Err() == nil {
+				cfg.Logger.Error("the reload failed", "pool", named.name, "error", err)
+			}
 		}
 	}
 }
