@@ -38,7 +38,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(callCommand(con), mapCommand(con), serveCommand(con), conformanceCommand())
+	root.AddCommand(callCommand(con), mapCommand(con), runCommand(con), serveCommand(con), conformanceCommand())
 
 	cmd, err := root.ExecuteC()
 	if exit, ok := errors.AsType[*peer.ExitError](err); ok {

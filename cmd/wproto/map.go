@@ -16,30 +16,29 @@ import (
 
 func mapCommand(con *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "map METHOD [flags] -- CMD...",
+		Use:   "map METHOD|--exec [flags] -- CMD...",
 		Short: "Run one job for each line of input, and print the outcomes in order",
 		Example: `  wproto map add --input pairs.jsonl -- php worker.php
-  find . -name '*.jpg' | wproto map resize --lines path -j 8 -- php worker.php`,
+  find . -name '*.jpg' | wproto map resize --lines path -j 8 -- php worker.php
+  find . -name '*.log' | wproto map --exec -- gzip {}`,
 	}
 	flags := addPoolFlags(cmd).sized(cmd).calling(cmd)
 	path := cmd.Flags().String("input", "-", "read `FILE`; - is stdin")
 	name := cmd.Flags().String("lines", "", "read plain text, and pass each line as the parameter `NAME`")
 	jobOutput := cmd.Flags().String("job-output", "", "add what each job prints to its line, in base64, or append it to a file: `capture|FILE`")
+	exec := cmd.Flags().Bool("exec", false, "run CMD itself for each line, with the line in place of each {} or at the end")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		own, command, err := splitArgs(cmd, args, 1, "METHOD")
-		if err != nil {
-			return err
-		}
-		cfg, err := flags.config(command, con)
-		if err != nil {
-			return err
-		}
-		if *jobOutput == "live" {
-			return errors.New("map's --job-output takes capture or a file; write ./live for a file of that name")
-		}
-		parse, file := paramsParser(jsonParams), os.Stdin
+		m, file := mapping{jobOutput: *jobOutput, parse: jsonParams}, os.Stdin
 		if cmd.Flags().Changed("lines") {
-			parse = textParams(*name)
+			m.parse = textParams(*name)
+		}
+		prepare := m.ofMethod
+		if m.exec = *exec; m.exec {
+			prepare = m.ofCommand
+		}
+		cfg, err := prepare(cmd, args, flags, con)
+		if err != nil {
+			return err
 		}
 		if *path != "-" {
 			if file, err = os.Open(*path); err != nil {
@@ -47,12 +46,52 @@ func mapCommand(con *console) *cobra.Command {
 			}
 			defer file.Close()
 		}
-		return runMap(con, cfg, &flags.jobFlags, own[0], *jobOutput, file, parse)
+		return m.run(con, cfg, &flags.jobFlags, file)
 	}
 	return cmd
 }
 
-func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method, jobOutput string, file *os.File, parse paramsParser) error {
+// mapping says what job each line of input stands for, and where its output goes.
+type mapping struct {
+	method    string
+	parse     paramsParser
+	jobOutput string
+	exec      bool
+}
+
+// ofMethod reads the arguments of a map on workers.
+func (m *mapping) ofMethod(cmd *cobra.Command, args []string, flags *poolFlags, con *console) (cfg spawner.Config, _ error) {
+	own, command, err := splitArgs(cmd, args, 1, "METHOD")
+	if err != nil {
+		return cfg, err
+	}
+	if m.jobOutput == "live" {
+		return cfg, errors.New("map's --job-output takes capture or a file; write ./live for a file of that name")
+	}
+	m.method = own[0]
+	return flags.config(command, con)
+}
+
+// ofCommand reads the arguments of map --exec.
+func (m *mapping) ofCommand(cmd *cobra.Command, args []string, flags *poolFlags, con *console) (cfg spawner.Config, _ error) {
+	_, command, err := splitArgs(cmd, args, 0)
+	if err != nil {
+		return cfg, err
+	}
+	for _, name := range []string{
+		"lines", "job-output", "args", "pool", "traceparent", "start-timeout", "start-workers", "memory-limit",
+		"max-jobs", "max-age", "max-memory", "idle-timeout", "min-workers",
+	} {
+		if cmd.Flags().Changed(name) {
+			return cfg, fmt.Errorf("--%s is for workers, and --exec has none", name)
+		}
+	}
+	cfg, template, err := flags.commandConfig(command, con)
+	m.method, m.parse, m.jobOutput = wproto.RunCommand, commandParams(template), "capture"
+	return cfg, err
+}
+
+func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os.File) error {
 	sig := watchSignals()
 	pool, err := jobs.start(cfg, sig)
 	if err != nil {
@@ -68,15 +107,15 @@ func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method, jobOutput 
 		captured *capturing
 		opts     []wproto.Option
 	)
-	if jobOutput == "capture" {
+	if m.jobOutput == "capture" {
 		window = max(64, 4*cfg.Workers) // each job in it holds its output
 		captured = &capturing{pool, make(chan *wproto.Job, 2*window)}
 		target, opts = captured, append(opts, wproto.CaptureOutput())
-	} else if jobOutput != "" {
-		opts = append(opts, wproto.AppendOutput(jobOutput))
+	} else if m.jobOutput != "" {
+		opts = append(opts, wproto.AppendOutput(m.jobOutput))
 	}
 	progress := newProgress(con, file)
-	in := newInput(file, parse, cfg.Limits.Line, window)
+	in := newInput(file, m.parse, cfg.Limits.Line, window)
 	out := &batch{to: con.stdout(), caughtUp: progress.draw, broken: func() {
 		abandon()
 		in.stop()
@@ -87,7 +126,7 @@ func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method, jobOutput 
 		con.say("finishing the jobs already submitted; interrupt again to stop them")
 	})
 
-	for result, err := range wproto.Map[wproto.Payload](ctx, target, method, in.params, append(opts, wproto.WithWindow(window))...) {
+	for result, err := range wproto.Map[wproto.Payload](ctx, target, m.method, in.params, append(opts, wproto.WithWindow(window))...) {
 		if ctx.Err() != nil {
 			break
 		}
@@ -98,8 +137,12 @@ func runMap(con *console, cfg spawner.Config, jobs *jobFlags, method, jobOutput 
 		}
 		out.add(func(buf []byte) []byte {
 			progress.count(outcome.Status(), line.end)
-			if buf = appendOutcome(buf, line.number, outcome); captured != nil {
-				buf = captured.appendOutput(buf, line)
+			if captured == nil {
+				buf = appendOutcome(buf, line.number, outcome)
+			} else if stdout, stderr := captured.output(line); m.exec {
+				buf = appendCommand(buf, line.number, outcome, stdout, stderr)
+			} else {
+				buf = appendOutput(appendOutcome(buf, line.number, outcome), stdout, stderr)
 			}
 			return append(buf, "}\n"...)
 		})

@@ -11,13 +11,20 @@ import (
 
 // appendOutcome appends map's line for an outcome, without its closing brace.
 func appendOutcome(dst []byte, line int64, outcome wproto.Outcome) []byte {
-	dst = strconv.AppendInt(append(dst, `{"line":`...), line, 10)
-	dst = append(append(dst, `,"status":"`...), outcome.Status()...)
-	if outcome.Error == nil {
-		return append(append(dst, `","result":`...), outcome.Result.JSON()...)
+	if dst = appendStatus(dst, line, outcome); outcome.Error == nil {
+		return append(append(dst, `,"result":`...), outcome.Result.JSON()...)
 	}
-	encoded, _ := protocol.Encode(outcome.Reply().Error) // a reply's error always encodes
-	return append(append(dst, `","error":`...), encoded.JSON()...)
+	return appendError(dst, outcome.Error)
+}
+
+func appendStatus(dst []byte, line int64, outcome wproto.Outcome) []byte {
+	dst = strconv.AppendInt(append(dst, `{"line":`...), line, 10)
+	return append(append(append(dst, `,"status":"`...), outcome.Status()...), '"')
+}
+
+func appendError(dst []byte, e *wproto.Error) []byte {
+	encoded, _ := protocol.Encode(wproto.Outcome{Error: e}.Reply().Error) // a reply's error always encodes
+	return append(append(dst, `,"error":`...), encoded.JSON()...)
 }
 
 // capturing is a Runner that keeps a Map's jobs, in order, for the sake of their output.
@@ -33,14 +40,18 @@ func (c *capturing) Submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	return job, err
 }
 
-// appendOutput appends the members that hold the output of the next line, whose outcome is known.
-func (c *capturing) appendOutput(dst []byte, line inputLine) []byte {
-	var stdout, stderr []byte
+// output returns the output of the next line, whose outcome is known.
+func (c *capturing) output(line inputLine) (stdout, stderr []byte) {
 	if line.refusal == nil {
 		if job := <-c.jobs; job != nil {
-			stdout, stderr = job.Output()
+			return job.Output()
 		}
 	}
+	return nil, nil
+}
+
+// appendOutput appends the members that hold a job's output.
+func appendOutput(dst, stdout, stderr []byte) []byte {
 	dst = base64.StdEncoding.AppendEncode(append(dst, `,"stdout":"`...), stdout)
 	dst = base64.StdEncoding.AppendEncode(append(dst, `","stderr":"`...), stderr)
 	return append(dst, '"')

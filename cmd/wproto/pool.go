@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -26,25 +27,32 @@ type poolFlags struct {
 	workerless bool // the pool may have no worker command
 }
 
-// addPoolFlags declares the flags for a pool of one worker.
-func addPoolFlags(cmd *cobra.Command) *poolFlags {
-	p := &poolFlags{cfg: spawner.Config{Workers: 1, Queue: 10_000, Limits: protocol.Limits{}.OrDefault()}}
+// addCommandFlags declares the flags that a command shares with a worker.
+func addCommandFlags(cmd *cobra.Command) *poolFlags {
+	p := &poolFlags{logLevel: "info", cfg: spawner.Config{
+		Workers: 1, Queue: 10_000, Limits: protocol.Limits{}.OrDefault(), StartTimeout: 30 * time.Second, Grace: 2 * time.Second,
+	}}
+	p.maxBlob = size(p.cfg.Limits.Blob)
 	cmd.DisableFlagsInUseLine = true
 	f := cmd.Flags()
-	f.StringVar(&p.cfg.Dir, "dir", "", "run workers in the directory `DIR`")
-	f.StringArrayVar(&p.cfg.Env, "env", nil, "add `NAME=VALUE` to the workers' environment; can be repeated")
+	f.StringVar(&p.cfg.Dir, "dir", "", "run CMD in the directory `DIR`")
+	f.StringArrayVar(&p.cfg.Env, "env", nil, "add `NAME=VALUE` to CMD's environment; can be repeated")
+	f.Var((*duration)(&p.cfg.Timeout), "timeout", "stop a job that has run for `TIME`, such as 30s")
+	f.Var((*duration)(&p.cfg.Grace), "grace", "leave `TIME` between asking a job to stop, SIGTERM and SIGKILL")
+	p.declare(cmd)
+	return p
+}
+
+// addPoolFlags declares the flags for a pool of one worker.
+func addPoolFlags(cmd *cobra.Command) *poolFlags {
+	p, f := addCommandFlags(cmd), cmd.Flags()
 	f.StringVar(&p.args, "args", "", "give `JSON` to each worker's start-up hook")
 	f.IntVar(&p.cfg.Limits.Line, "max-line", p.cfg.Limits.Line, "refuse a request or a result of more than `BYTES`")
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
-	p.maxBlob = size(p.cfg.Limits.Blob)
 	f.Var(&p.maxBlob, "max-blob", "refuse a request, a result or an item with more than `SIZE` of blobs")
-	p.cfg.StartTimeout, p.cfg.Grace = 30*time.Second, 2*time.Second
-	f.Var((*duration)(&p.cfg.Timeout), "timeout", "stop a job that has run for `TIME`, such as 30s")
 	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
-	f.Var((*duration)(&p.cfg.Grace), "grace", "leave `TIME` between asking a job to stop, SIGTERM and SIGKILL")
 	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
 	f.Var(&p.named, "pool", "start another pool, for nested jobs, as `'NAME=CMD ARGS'`; can be repeated")
-	p.declare(cmd)
 	f.StringVar(&p.logLevel, "log-level", "info", "log from `LEVEL` up: trace, debug, info, warn, error or off")
 	f.BoolVar(&p.trace, "trace", false, "show the wire, as --log-level trace does")
 	return p
@@ -122,6 +130,19 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	return cfg, nil
 }
 
+// commandConfig is config for a pool without workers. It also returns the job that runs the command.
+func (p *poolFlags) commandConfig(command []string, con *console) (cfg spawner.Config, job wproto.Command, err error) {
+	if len(command) == 0 {
+		return cfg, job, errors.New("no command: put it after --, as in: -- gzip file")
+	}
+	if cfg, err = p.config(command, con); err != nil {
+		return cfg, job, err
+	}
+	job = wproto.Command{Args: command, Dir: cfg.Dir, Env: cfg.Env}
+	cfg.Command, cfg.Dir, cfg.Env = nil, "", nil
+	return cfg, job, nil
+}
+
 // splitArgs parts a command's own arguments, of which the first least must be given, from the worker command.
 func splitArgs(cmd *cobra.Command, args []string, least int, names ...string) (own, command []string, err error) {
 	dash := cmd.ArgsLenAtDash()
@@ -132,7 +153,7 @@ func splitArgs(cmd *cobra.Command, args []string, least int, names ...string) (o
 		return nil, nil, fmt.Errorf("%s is missing", names[dash])
 	}
 	if dash > len(names) {
-		return nil, nil, fmt.Errorf("unexpected argument %q: the worker command goes after --", args[len(names)])
+		return nil, nil, fmt.Errorf("unexpected argument %q: the command goes after --", args[len(names)])
 	}
 	return args[:dash], args[dash:], nil
 }

@@ -48,6 +48,15 @@ func (j *jobFlags) check() error {
 	return nil
 }
 
+// policy returns the retries that the flags ask for.
+func (j *jobFlags) policy() wproto.RetryPolicy {
+	policy := wproto.RetryPolicy{Attempts: max(j.retries, j.retries+1), Backoff: j.backoff, MaxBackoff: max(j.backoff, 30*time.Second)}
+	for _, status := range j.retryOn {
+		policy.On = append(policy.On, wproto.Status(status))
+	}
+	return policy
+}
+
 // runner is a pool that treats each job as the flags say.
 type runner struct {
 	*spawner.Pool
@@ -67,11 +76,7 @@ func (j *jobFlags) start(cfg spawner.Config, sig *signals) (*runner, error) {
 	r := &runner{Pool: all[0], all: all, flags: j}
 	r.open, r.closed = context.WithCancel(context.Background())
 	if j.retries > 0 {
-		policy := wproto.RetryPolicy{Attempts: max(j.retries, j.retries+1), Backoff: j.backoff, MaxBackoff: max(j.backoff, 30*time.Second)}
-		for _, status := range j.retryOn {
-			policy.On = append(policy.On, wproto.Status(status))
-		}
-		r.retrying = wproto.Retry(r.Pool, policy)
+		r.retrying = wproto.Retry(r.Pool, j.policy())
 	}
 	context.AfterFunc(sig.second, r.close)
 	return r, nil

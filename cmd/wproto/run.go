@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/spawner"
+)
+
+const (
+	exitTimeout = 124
+	exitSignal  = 128 // plus the signal's number
+)
+
+func runCommand(con *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- CMD...",
+		Short: "Run one command, and exit as it did",
+		Example: `  wproto run --timeout 30s --retries 2 -- ./backup.sh
+  wproto run --pty -- top`,
+	}
+	flags := addCommandFlags(cmd)
+	pty := cmd.Flags().Bool("pty", false, "give the command a terminal")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		_, command, err := splitArgs(cmd, args, 0)
+		if err != nil {
+			return err
+		}
+		cfg, params, err := flags.commandConfig(command, con)
+		if err != nil {
+			return err
+		}
+		return runOne(cfg, &flags.jobFlags, params, *pty)
+	}
+	return cmd
+}
+
+func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool) error {
+	received := make(chan os.Signal, 8)
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		if !signal.Ignored(sig) { // under nohup, the command ignores it too
+			signal.Notify(received, sig)
+		}
+	}
+	retrying, stopRetrying := context.WithCancel(context.Background())
+	defer stopRetrying()
+	broken := make(chan error, 1)
+	opts := []wproto.Option{wproto.WithStdin(os.Stdin), wproto.WithOutput(reporting{os.Stdout, broken}, reporting{os.Stderr, broken})}
+	if pty {
+		restore, err := makeRaw(os.Stdin)
+		if err != nil {
+			return failure(err)
+		}
+		defer restore()
+		opts = append(opts, followTerminal(&params)...)
+	}
+	pool, err := spawner.NewPool(retrying, cfg)
+	if err != nil {
+		return failure(err)
+	}
+	defer pool.Close()
+	tries := &attempts{pool: pool}
+	job, err := wproto.Submit(retrying, wproto.Retry(tries, jobs.policy()), wproto.RunCommand, params, opts...)
+	if err != nil {
+		return failure(err)
+	}
+
+	var missed syscall.Signal // came while no command was running
+	for {
+		select {
+		case sig := <-received:
+			stopRetrying()
+			if number, _ := sig.(syscall.Signal); tries.latest().Signal(number) != nil {
+				missed = number
+				job.Cancel()
+			}
+		case err := <-broken:
+			stopRetrying()
+			return writeFailure(err)
+		case <-job.Done():
+			outcome, done := tries.latest().Outcome()
+			switch {
+			case len(broken) > 0:
+				return writeFailure(<-broken)
+			case !done || missed != 0 && outcome.Error != nil:
+				return exitWith(exitSignal + int(missed))
+			}
+			return exitAs(outcome.Err())
+		}
+	}
+}
+
+// exitAs ends run as a shell would report the command. It speaks only of what the command could not tell itself.
+func exitAs(err error) error {
+	if err == nil {
+		return nil
+	}
+	e := peer.AsError(err, protocol.CodeInternal)
+	switch {
+	case errors.Is(e, wproto.ErrTimeout):
+		return &peer.ExitError{Status: exitTimeout, Err: e}
+	case e.Signal != "":
+		return exitWith(exitSignal + int(unix.SignalNum(e.Signal)))
+	case e.ExitCode == nil:
+		return failure(e)
+	case errors.Is(e, wproto.ErrRejected):
+		return &peer.ExitError{Status: *e.ExitCode, Err: e}
+	}
+	return exitWith(*e.ExitCode)
+}
+
+// attempts is the Runner beneath run's retries. The end of a context refuses the next attempt and spares the present
+// one, so that a command can take its time over a signal and is not started again.
+type attempts struct {
+	pool *spawner.Pool
+
+	mu   sync.Mutex
+	last *wproto.Job
+}
+
+// Submit implements wproto.Runner.
+func (a *attempts) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	job, err := a.pool.Submit(context.WithoutCancel(ctx), req)
+	if err == nil {
+		a.last = job
+	}
+	return job, err
+}
+
+func (a *attempts) latest() *wproto.Job {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.last
+}
+
+// reporting writes to a file, and tells of a failure.
+type reporting struct {
+	file   *os.File
+	broken chan<- error
+}
+
+func (r reporting) Write(p []byte) (int, error) {
+	n, err := r.file.Write(p)
+	if err != nil {
+		select {
+		case r.broken <- err:
+		default:
+		}
+	}
+	return n, err
+}
