@@ -12,7 +12,7 @@ build:
 	go build -o bin/wproto ./cmd/wproto
 
 # The race detector needs a C compiler.
-test:
+test: build
 	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
 	go test -race ./...
 	cd bench && go test -race ./...
