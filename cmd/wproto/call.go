@@ -31,6 +31,7 @@ func callCommand(con *console) *cobra.Command {
 	blobs := f.StringArray("blob", nil, "pass a file as a blob parameter, as `NAME=FILE`; - is stdin; can be repeated")
 	f.StringVar(&c.save, "save", "", "write a blob result, or with --stream the blob items, to `FILE`; - is stdout")
 	f.StringVar(&c.jobOutput, "job-output", "", "pass on what the job prints, or append it to a file: `live|FILE`")
+	detach := addDetachFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command, err := splitArgs(cmd, args, 1, "METHOD", "JSON")
 		if err != nil {
@@ -40,7 +41,7 @@ func callCommand(con *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := c.check(); err != nil {
+		if err := cmp.Or(detach.check(cmd, "stream", "save", "job-output"), c.check()); err != nil {
 			return err
 		}
 		var params wproto.Payload
@@ -52,7 +53,9 @@ func callCommand(con *console) *cobra.Command {
 		if c.params, err = withBlobs(params, *blobs, int64(cfg.Limits.Blob)); err != nil {
 			return err
 		}
-		c.method = own[0]
+		if c.method = own[0]; detach.on {
+			return detach.start(cfg, &flags.jobFlags, c.method, c.params)
+		}
 		return c.run(con, cfg, &flags.jobFlags)
 	}
 	return cmd

@@ -39,6 +39,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(callCommand(con), mapCommand(con), runCommand(con), serveCommand(con), conformanceCommand())
+	root.AddCommand(detachedCommands(con)...)
 
 	cmd, err := root.ExecuteC()
 	if exit, ok := errors.AsType[*peer.ExitError](err); ok {

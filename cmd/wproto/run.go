@@ -31,6 +31,7 @@ func runCommand(con *console) *cobra.Command {
 	}
 	flags := addCommandFlags(cmd)
 	pty := cmd.Flags().Bool("pty", false, "give the command a terminal")
+	detach := addDetachFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		_, command, err := splitArgs(cmd, args, 0)
 		if err != nil {
@@ -39,6 +40,11 @@ func runCommand(con *console) *cobra.Command {
 		cfg, params, err := flags.commandConfig(command, con)
 		if err != nil {
 			return err
+		}
+		if err := detach.check(cmd, "pty"); err != nil {
+			return err
+		} else if detach.on {
+			return detach.start(cfg, &flags.jobFlags, wproto.RunCommand, params)
 		}
 		return runOne(cfg, &flags.jobFlags, params, *pty)
 	}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/spawner/detached"
+)
+
+// exitStillRunning is wait's status when its own time is up: EX_TEMPFAIL.
+const exitStillRunning = 75
+
+func detachedCommands(con *console) []*cobra.Command {
+	return []*cobra.Command{psCommand(con), waitCommand(con), logsCommand(con), killCommand()}
+}
+
+// storeCommand makes a command that works on the user's detached jobs.
+func storeCommand(use, short string, args cobra.PositionalArgs, run func(*cobra.Command, *detached.Store, []string) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
+		store, err := detached.Open("")
+		if err != nil {
+			return failure(err)
+		}
+		return run(cmd, store, args)
+	}}
+}
+
+func show(con *console, s string) error {
+	if _, err := io.WriteString(con.stdout(), s); err != nil {
+		return writeFailure(err)
+	}
+	return nil
+}
+
+func psCommand(con *console) *cobra.Command {
+	var asJSON bool
+	cmd := storeCommand("ps [ID]", "List detached jobs", cobra.MaximumNArgs(1), func(_ *cobra.Command, store *detached.Store, ids []string) error {
+		var jobs []detached.Job
+		var unread error
+		if len(ids) == 0 {
+			jobs, unread = store.List()
+		} else if job, err := store.Get(ids[0]); err != nil {
+			return failure(err)
+		} else {
+			jobs = append(jobs, job)
+		}
+		format := jobTable
+		if asJSON {
+			format = jobJSON
+		}
+		if err := show(con, format(jobs...)); err != nil || unread == nil {
+			return err
+		}
+		return failure(unread)
+	})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a job")
+	return cmd
+}
+
+func waitCommand(con *console) *cobra.Command {
+	var asJSON bool
+	var limit time.Duration
+	cmd := storeCommand("wait ID", "Wait for a detached job, and exit as it did", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
+		ctx := cmd.Context()
+		if cmd.Flags().Changed("timeout") {
+			var cancel func()
+			ctx, cancel = context.WithTimeout(ctx, limit)
+			defer cancel()
+		}
+		job, err := store.Wait(ctx, ids[0])
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return failure(err)
+		}
+		var printErr error
+		switch {
+		case asJSON:
+			printErr = show(con, jobJSON(job))
+		case !job.Done():
+			con.say("job %s is still %s", job.ID, job.Status)
+		case job.Outcome.Error != nil:
+			con.say("%s", report(job.Outcome.Error))
+		case job.Method != wproto.RunCommand:
+			printErr = show(con, job.Outcome.Result.String()+"\n")
+		}
+		if printErr != nil {
+			return printErr
+		} else if !job.Done() {
+			return exitWith(exitStillRunning)
+		} else if job.Outcome.Error != nil {
+			return exitWith(max(exitFailure, peer.ExitStatus(exitAs(job.Outcome.Error)))) // a worker can crash with status 0
+		}
+		return nil
+	})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the job as JSON")
+	cmd.Flags().Var((*duration)(&limit), "timeout", "exit with 75 after `TIME`, and leave the job running")
+	return cmd
+}
+
+func logsCommand(con *console) *cobra.Command {
+	var follow bool
+	cmd := storeCommand("logs ID", "Print a detached job's output", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
+		job, err := store.Get(ids[0])
+		if err != nil {
+			return failure(err)
+		}
+		log, err := os.Open(job.Log)
+		if err != nil {
+			return failure(err)
+		}
+		defer func() { _ = log.Close() }()
+		out := con.stdout()
+		if isTerminal(os.Stdout) {
+			out = transform.NewWriter(out, unicode.UTF8.NewDecoder())
+		}
+		ended := make(chan error, 1)
+		if follow {
+			go func() {
+				_, err := store.Wait(cmd.Context(), job.ID)
+				ended <- err
+			}()
+		}
+		for grown := time.Tick(50 * time.Millisecond); ; {
+			if _, err := io.Copy(out, log); err != nil {
+				return writeFailure(err)
+			} else if !follow {
+				return nil
+			}
+			select {
+			case <-grown:
+			case err := <-ended:
+				if follow = false; err != nil {
+					return failure(err)
+				}
+			}
+		}
+	})
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing until the job has ended")
+	return cmd
+}
+
+func killCommand() *cobra.Command {
+	var name string
+	cmd := storeCommand("kill ID", "Cancel a detached job, or send it a signal", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) (err error) {
+		if !cmd.Flags().Changed("signal") {
+			err = store.Cancel(cmd.Context(), ids[0])
+		} else if sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); sig != 0 {
+			err = store.Signal(cmd.Context(), ids[0], sig)
+		} else {
+			return fmt.Errorf("--signal takes a name such as TERM or SIGUSR1, not %q", name)
+		}
+		if err != nil {
+			return failure(err)
+		}
+		return nil
+	})
+	cmd.Flags().StringVarP(&name, "signal", "s", "", "only send the signal `NAME`, such as HUP, STOP or CONT")
+	return cmd
+}

@@ -1,0 +1,153 @@
+// Package detached runs jobs that outlive the process that starts them. docs/detached.md is its manual.
+//
+// Each job runs under a supervisor, which is the calling program started again: this package's init function takes that
+// process over, so main does not run in it. The init functions of other packages may.
+package detached
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrNotFound is the error for an id that has no record.
+var ErrNotFound = errors.New("no such detached job")
+
+// Store is a private directory of detached jobs. Any number of processes and goroutines can use one at once.
+type Store struct{ dir string }
+
+// Open returns the store in dir, which it creates if need be. With "" that is $WPROTO_STATE_DIR, or else the first usable
+// one of $XDG_STATE_HOME/wproto/jobs, ~/.local/state/wproto/jobs and wproto-UID in the temporary directory.
+// It refuses a directory that another user owns or can write to.
+func Open(dir string) (*Store, error) {
+	dir, err := filepath.Abs(cmp.Or(dir, os.Getenv("WPROTO_STATE_DIR"), defaultDir()))
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		err = checkPrivate(dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot keep detached jobs: %w; set WPROTO_STATE_DIR to a directory of your own", err)
+	}
+	return &Store{dir}, nil
+}
+
+func defaultDir() string {
+	for _, base := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local/state")} {
+		if dir := filepath.Join(base, "wproto/jobs"); filepath.IsAbs(base) && canMake(dir) {
+			return dir
+		}
+	}
+	return filepath.Join(os.TempDir(), fmt.Sprintf("wproto-%d", os.Geteuid()))
+}
+
+// canMake reports whether the nearest part of dir that exists is a directory that the user owns and can write to.
+// Ownership keeps root, under sudo, from leaving directories in someone else's home.
+func canMake(dir string) bool {
+	info, err := os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return canMake(filepath.Dir(dir))
+	}
+	return err == nil && info.IsDir() && owned(info) && unix.Access(dir, unix.W_OK) == nil
+}
+
+func owned(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+func checkPrivate(dir string) error {
+	for _, stat := range []func(string) (fs.FileInfo, error){os.Lstat, os.Stat} { // a link, then what it leads to
+		switch info, err := stat(dir); {
+		case err != nil:
+			return err
+		case !owned(info):
+			return fmt.Errorf("%s belongs to another user", dir)
+		case info.IsDir() && info.Mode()&0o022 != 0:
+			return fmt.Errorf("other users can write to %s", dir)
+		}
+	}
+	return nil
+}
+
+var idPattern = regexp.MustCompile(`^[0-9a-f]{12}$`)
+
+func newID() string {
+	var id [6]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// jobDir is the directory of one job, and is named by its id.
+type jobDir string
+
+func (d jobDir) file(name string) string { return filepath.Join(string(d), name) }
+func (d jobDir) id() string              { return filepath.Base(string(d)) }
+
+// find is the only way from an id to a path.
+func (s *Store) find(id string) (jobDir, error) {
+	if !idPattern.MatchString(id) {
+		return "", fmt.Errorf("%w: %.40q is not an id, which has 12 hexadecimal digits", ErrNotFound, id)
+	}
+	return jobDir(filepath.Join(s.dir, id)), nil
+}
+
+// Get returns a job as it stands now.
+func (s *Store) Get(id string) (Job, error) {
+	dir, err := s.find(id)
+	if err != nil {
+		return Job{}, err
+	}
+	return dir.current()
+}
+
+// List returns the jobs, oldest first. If some records cannot be read, it returns the others along with an error.
+func (s *Store) List() (jobs []Job, _ error) {
+	entries, err := os.ReadDir(s.dir)
+	errs := []error{err}
+	for _, entry := range entries {
+		if job, err := s.Get(entry.Name()); err == nil {
+			jobs = append(jobs, job)
+		} else if !errors.Is(err, ErrNotFound) {
+			errs = append(errs, err)
+		}
+	}
+	slices.SortStableFunc(jobs, func(a, b Job) int { return a.Started.Compare(b.Started) })
+	return jobs, errors.Join(errs...)
+}
+
+// Prune removes the jobs that finished more than age ago, with their logs unless Spec.Log named those.
+// A record that cannot be read is kept, and reported.
+func (s *Store) Prune(age time.Duration) error {
+	jobs, err := s.List()
+	for _, job := range jobs {
+		if job.Done() && time.Since(job.Finished) > age {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, job.ID)))
+		}
+	}
+	return err
+}
+
+// tidy prunes at most once an hour, so that the cost of a start does not grow with the store.
+func (s *Store) tidy() {
+	const every, keep = time.Hour, 7 * 24 * time.Hour
+	stamp := filepath.Join(s.dir, ".pruned")
+	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()).Abs() < every {
+		return
+	}
+	if os.WriteFile(stamp, []byte("\n"), 0o600) == nil {
+		_ = s.Prune(keep) // List reports the records at fault
+	}
+}
