@@ -71,10 +71,12 @@ final class Client
         /** @var array<int, ClientCall> $calls */
         $calls = [];
         $keys = [];
-        [$first, $next, $more, $problem] = [0, 0, true, null];
+        [$first, $next, $problem] = [0, 0, null];
+        /** @var bool $more */
+        $more = true;
         try {
             while (true) {
-                if ($more && 2 * ($next - $first) <= $this->window) {
+                if ($more && 2 * \count($calls) <= $this->window) {
                     $this->guard();
                     $until = \hrtime(true) + self::BATCH_NANOS;
                     try {
@@ -89,22 +91,23 @@ final class Client
                             $params = \is_array($input) ? $input : [$input];
                             $calls[$next] = $this->request($name, $params, $options, $tail);
                             $keys[$next++] = $source->key();
-                        } while ($next - $first < $this->window && \hrtime(true) < $until);
+                        } while (\count($calls) < $this->window && \hrtime(true) < $until);
                     } catch (\Throwable $problem) {
                         // It is thrown in its turn, after the results of the inputs before it.
                         $more = false;
                     }
                     $this->guard();
                     $this->transport->flush($this, true);
-                    if ($more && 2 * ($next - $first) <= $this->window && !$this->wait($calls[$first], 0.0)) {
+                    if ($more && 2 * \count($calls) <= $this->window && !$this->wait($calls[$first], 0.0)) {
                         continue;
                     }
                 }
-                if ($first === $next) {
+                if ($calls === []) {
                     break;
                 }
                 [$call, $key] = [$calls[$first], $keys[$first]];
-                $result = $call->done && $call->error === null ? $call->result : $this->result($call);
+                $ready = $call->done && $call->error === null && $this->callbacks->isEmpty();
+                $result = $ready ? $call->result : $this->result($call);
                 unset($calls[$first], $keys[$first++]);
                 yield $key => $result;
             }
@@ -125,7 +128,7 @@ final class Client
     {
         $call = $this->start($method, $params, $options, $options->tail(true, $meta));
         try {
-            while (!$call->done || $call->items) {
+            while (!$call->done || $call->items !== []) {
                 $this->wait($call, null, static fn (): bool => $call->items !== []);
                 [$items, $call->items] = [$call->items, []];
                 foreach ($items as [$value, $cost]) {
@@ -147,12 +150,13 @@ final class Client
     public function wait(ClientCall $call, ?float $timeout, ?\Closure $enough = null): bool
     {
         $deadline = $timeout === null || $timeout > 1e9 ? null : TimerHeap::now() + $timeout;
-        for ($last = false;; $last = $left === 0.0) {
+        $left = null;
+        while (true) {
             while (!$this->callbacks->isEmpty() && !$this->isInherited()) {
                 $this->callbacks->dequeue()();
             }
             $met = $call->done || ($enough !== null && $enough());
-            if ($met || $last) {
+            if ($met || $left === 0.0) {
                 return $met;
             }
             $this->guard();

@@ -34,7 +34,8 @@ final class ClientOptions
     /** @param array<array-key, mixed> $options by name */
     public static function of(array $options): self
     {
-        return (new \ReflectionClass(self::class))->newInstanceArgs($options);
+        // @mago-expect analysis:mixed-argument PHP checks the names and types.
+        return new self(...$options);
     }
 
     /**

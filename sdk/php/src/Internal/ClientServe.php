@@ -92,7 +92,7 @@ final class ClientServe implements ClientTransport
                 $this->framed = false;
             }
             $chunk = \substr($this->sending, $this->sent, self::CHUNK);
-            $written = Streams::quietly(fn (): int|false => \fwrite($this->input, $chunk));
+            $written = Streams::quietly(fn (): mixed => \fwrite($this->input, $chunk));
             if ($written === 0 && !$this->reader->ended) {
                 return false;
             }
@@ -157,10 +157,17 @@ final class ClientServe implements ClientTransport
             if ($watches) {
                 unset($this->watching[$key]);
             }
-            $heir = isset($this->watching[$key]) ? null : \array_key_last($this->waiting[$key]);
-            if ($heir !== null) {
-                $loop->resume($this->waiting[$key][$heir]);
-            }
+            $this->handOver($loop);
+        }
+    }
+
+    /** Wakes a waiting fiber to watch the wire, if none does. */
+    private function handOver(Loop $loop): void
+    {
+        $key = \spl_object_id($loop);
+        $heir = isset($this->watching[$key]) ? null : \array_key_last($this->waiting[$key]);
+        if ($heir !== null) {
+            $loop->resume($this->waiting[$key][$heir]);
         }
     }
 }

@@ -25,7 +25,7 @@ final class Launch
     /** The path of the PHP command line, of this PHP's version where there are several. */
     public static function php(): string
     {
-        if (\in_array(\PHP_SAPI, ['cli', 'cli-server'], true) && \PHP_BINARY !== '') {
+        if (\in_array(\PHP_SAPI, ['cli', 'cli-server'], true)) {
             return \PHP_BINARY;
         }
         $exact = 'php' . \PHP_MAJOR_VERSION . '.' . \PHP_MINOR_VERSION;
@@ -43,7 +43,9 @@ final class Launch
     public static function environment(): array
     {
         $env = [];
-        foreach (\array_keys(\getenv()) as $name) {
+        /** @var array<array-key, string> $all a name of digits is an integer */
+        $all = \getenv();
+        foreach (\array_keys($all) as $name) {
             $value = \getenv((string) $name, true);
             if ($value !== false) {
                 $env[$name] = $value;
@@ -82,17 +84,19 @@ final class Launch
         // As a list, since proc_open() drops a named variable that is empty.
         $entries = self::entries($env);
         $process = Streams::quietly(static function () use ($argv, &$pipes, $dir, $entries): mixed {
-            return \proc_open($argv, [['socket'], ['socket']] + self::others(), $pipes, $dir, $entries);
+            // @mago-expect analysis:possibly-invalid-argument,invalid-argument Its stub lacks sockets and lists.
+            return \proc_open($argv, [['socket'], ['socket']] + self::others(), $pipes, $dir ?: null, $entries);
         });
         if (!\is_resource($process)) {
             throw new \RuntimeException("cannot start $argv[0]: the system has no process or descriptor to spare");
         }
-        /** @var array{resource, resource} $pipes */
-        foreach ($pipes as $pipe) {
+        /** @var array{resource, resource} $sockets */
+        $sockets = $pipes;
+        foreach ($sockets as $pipe) {
             \stream_set_blocking($pipe, false);
             \stream_set_read_buffer($pipe, 0);
         }
-        return [$process, $pipes[0], $pipes[1]];
+        return [$process, $sockets[0], $sockets[1]];
     }
 
     /**
