@@ -34,7 +34,6 @@ final class ClientOptions
     /** @param array<array-key, mixed> $options by name */
     public static function of(array $options): self
     {
-        // @mago-expect analysis:mixed-argument PHP checks the names and types.
         return new self(...$options);
     }
 
