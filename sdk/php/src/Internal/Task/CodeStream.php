@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal\Task;
+
+/** Compiles carried code under a name that can be read again, which eval() cannot: a nested thread needs that. */
+final class CodeStream
+{
+    /** @var array<string, string> source by URL */
+    public static array $files = [];
+    /** Set by PHP. */
+    public mixed $context = null;
+    private string $code = '';
+    private int $offset = 0;
+
+    public static function register(): void
+    {
+        \stream_wrapper_register('wproto-task', self::class);
+    }
+
+    public static function load(string $name, string $source): void
+    {
+        self::$files["wproto-task://$name"] = $source;
+        require "wproto-task://$name";
+    }
+
+    // phpcs:disable PSR1.Methods.CamelCapsMethodName -- PHP fixes these names.
+    public function stream_open(string $url): bool
+    {
+        $this->code = self::$files[$url] ?? '';
+        return $this->code !== '';
+    }
+
+    public function stream_read(int $count): string
+    {
+        $bytes = \substr($this->code, $this->offset, $count);
+        $this->offset += \strlen($bytes);
+        return $bytes;
+    }
+
+    public function stream_eof(): bool
+    {
+        return $this->offset === \strlen($this->code);
+    }
+
+    /** @return array{size: int} */
+    public function stream_stat(): array
+    {
+        return ['size' => \strlen($this->code)];
+    }
+
+    public function stream_set_option(): bool
+    {
+        return false;
+    }
+}

@@ -1,0 +1,125 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal\Task;
+
+use Wproto\ThreadException;
+
+/** The code that travels with a task because no autoloader would find it. */
+final class Sources
+{
+    /** What this process was given, which its own threads need too. */
+    private static ?self $received = null;
+
+    /** @var array<string, string> source by lower-case name */
+    private array $classes = [];
+    /** @var array<string, string> source by name */
+    private array $functions = [];
+    /** @var array<string, string> serialized values */
+    private array $constants = [];
+    /** @var array<string, true> */
+    private array $files = [];
+
+    /** Begins with what the starting script declares. */
+    public static function ofScript(): self
+    {
+        if (self::$received !== null) {
+            return clone self::$received;
+        }
+        $sources = new self();
+        $sources->addFile((string) \realpath((string) ($_SERVER['SCRIPT_FILENAME'] ?? '')));
+        $sources->addFile(\get_included_files()[0] ?? '');
+        return $sources;
+    }
+
+    public static function read(string $file): string
+    {
+        return CodeStream::$files[$file] ?? (\is_file($file) ? (string) \file_get_contents($file) : '');
+    }
+
+    public function addFile(string $file): void
+    {
+        if (isset($this->files[$file]) || isset(CodeStream::$files[$file])) {
+            return;
+        }
+        $this->files[$file] = true;
+        $declared = Declarations::of($file);
+        $this->classes += $declared->classes;
+        $this->functions += $declared->functions;
+        foreach (\array_filter($declared->constants, \defined(...)) as $name) {
+            $value = \constant($name);
+            if (!\is_resource($value) && (!\is_object($value) || $value instanceof \UnitEnum)) {
+                $this->constants[$name] = \serialize($value);
+            }
+        }
+    }
+
+    /**
+     * Adds a class with its parents, interfaces and traits, and returns the name that it has in the task's process.
+     *
+     * @throws ThreadException if its source cannot be found
+     */
+    public function addClass(\ReflectionClass $class): string
+    {
+        $file = $class->getFileName();
+        if ($file === false || \str_starts_with($file, \dirname(__DIR__, 2) . '/')) {
+            return $class->name;
+        }
+        foreach (\array_filter([$class->getParentClass(), ...$class->getInterfaces(), ...$class->getTraits()]) as $up) {
+            $this->addClass($up);
+        }
+        if (!$class->isAnonymous() && self::composerFinds($class->name)) {
+            return $class->name;
+        }
+        $this->addFile($file);
+        if (!$class->isAnonymous()) {
+            return isset($this->classes[\strtolower($class->name)]) ? $class->name : throw new ThreadException(
+                "the source of class $class->name is in no file: declare it in one",
+            );
+        }
+        $line = (int) $class->getStartLine();
+        $found = Declarations::of($file)->anonymous[$line . '-' . (int) $class->getEndLine()] ?? [];
+        if (\count($found) !== 1) {
+            throw new ThreadException(
+                "cannot single out the anonymous class at $file:$line: declare it in a file, on a line of its own",
+            );
+        }
+        [$name, $source] = $found[0];
+        $this->classes[\strtolower($name)] = $source;
+        return $name;
+    }
+
+    /** In the task's process, after the bootstrap file, whose declarations win. */
+    public function install(): void
+    {
+        self::$received = $this;
+        \spl_autoload_register(function (string $class): void {
+            $source = $this->classes[\strtolower($class)] ?? null;
+            if ($source !== null) {
+                CodeStream::load($class, $source);
+            }
+        });
+        foreach ($this->functions as $name => $source) {
+            if (!\function_exists($name)) {
+                CodeStream::load("$name()", $source);
+            }
+        }
+        foreach ($this->constants as $name => $value) {
+            if (!\defined($name)) {
+                \define($name, \unserialize($value));
+            }
+        }
+    }
+
+    private static function composerFinds(string $class): bool
+    {
+        foreach (\spl_autoload_functions() as $loader) {
+            $find = \is_array($loader) ? [$loader[0], 'findFile'] : null;
+            if (\is_callable($find) && $find($class)) {
+                return true;
+            }
+        }
+        return false;
+    }
+}
