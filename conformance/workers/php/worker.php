@@ -7,6 +7,7 @@ declare(strict_types=1);
 use Wproto\Blob;
 use Wproto\Exception\CancelledException;
 use Wproto\Exception\JobException;
+use Wproto\Handle;
 use Wproto\Job;
 use Wproto\Worker;
 
@@ -134,6 +135,17 @@ $worker->handle('bytes', fn (int $size): Blob => new Blob(str_pad('', $size, pac
 $worker->handle('write', function (Blob $stdout = new Blob(''), Blob $stderr = new Blob('')): void {
     echo $stdout->bytes;
     fwrite(STDERR, $stderr->bytes);
+});
+$worker->handle('delegate', function (
+    Job $job,
+    string $method,
+    mixed $params = [],
+    string $pool = '',
+    int $copies = 1,
+): mixed {
+    $options = $pool === '' ? [] : ['pool' => $pool];
+    $handles = array_map(fn () => $job->submit($method, (array) $params, ...$options), array_fill(0, $copies, null));
+    return array_reduce($handles, fn (mixed $last, Handle $handle): mixed => $handle->result());
 });
 
 $worker->run();

@@ -20,6 +20,13 @@ interface Channel
 
     public function log(?string $key, Record $record): void;
 
+    /**
+     * A client for the job's nested jobs.
+     *
+     * @throws \LogicException if it can have none
+     */
+    public function client(?string $key): Client;
+
     /** Runs a handler's generator to its end, and returns the job's result. */
     public function items(?string $key, \Generator $items, mixed $credit): string|Payload;
 }

@@ -13,6 +13,8 @@ final class Controls
     public array $credits = [];
     /** @var array<array-key, true> jobs whose owner will call forget(), so that their lines need not be kept */
     public array $claimed = [];
+    /** Null unless the capability `nested` is in effect. */
+    public ?Inbox $inbox = null;
 
     /** Says whether the line is used up. */
     public function note(string $line): bool
@@ -46,5 +48,6 @@ final class Controls
     public function forget(string $key): void
     {
         unset($this->cancels[$key], $this->credits[$key], $this->claimed[$key]);
+        $this->inbox?->forget($key);
     }
 }

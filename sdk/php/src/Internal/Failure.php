@@ -6,6 +6,7 @@ namespace Wproto\Internal;
 
 use Wproto\Exception\CancelledException;
 use Wproto\Exception\JobException;
+use Wproto\Exception\OutcomeException;
 
 /** The error member of a reply. */
 final class Failure extends \Exception
@@ -130,7 +131,9 @@ final class Failure extends \Exception
             'trace' => $error->getTraceAsString(),
         ];
         $cause = $error->getPrevious();
-        if ($cause !== null && $causes > 0) {
+        if ($error instanceof OutcomeException) {
+            $data['cause'] = ['message' => $error->getMessage(), 'code' => $error->getCode()] + $error->data;
+        } elseif ($cause !== null && $causes > 0) {
             $data['cause'] = ['message' => $cause->getMessage()] + self::describe($cause, $causes - 1);
         }
         return $data;

@@ -120,7 +120,8 @@ final class FiberRunner extends Runner
         $session->reader->fill(0.0);
         ($this->dispatch)();
         $all = $session->app->terminated || ($wasOpen && $session->reader->ended);
-        $news = $all ? $this->listeners : $session->controls->cancels + $session->controls->credits;
+        $controls = $session->controls;
+        $news = $all ? $this->listeners : $controls->cancels + $controls->credits + ($controls->inbox->mail ?? []);
         foreach (\array_keys($news) as $key) {
             \array_map($this->loop->resume(...), $this->listeners[$key] ?? []);
         }

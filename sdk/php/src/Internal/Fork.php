@@ -21,6 +21,8 @@ final class Fork
 
     public readonly Reader $reader;
     public readonly Writer $writer;
+    private readonly Outbox $outbox;
+    private string $key = '';
     private string|Payload|Failure|null $outcome = null;
     private bool $cancelled = false;
     private bool $closed = false;
@@ -42,11 +44,13 @@ final class Fork
         $this->reader = new Reader($stream, \max($limits->line, 4096), $session->controls);
         $this->writer = new Writer($stream, $limits);
         $this->writer->exposed = false;
+        $this->outbox = new Outbox($stream);
+        $this->reader->blobLimit = \PHP_INT_MAX;
         if ($pid === 0) {
             // The parent has to hold them too.
             $limits->blob = \min($limits->blob, $session->reader->blobLimit ?? $limits->blob);
         } else {
-            $this->reader->blobLimit = \PHP_INT_MAX;
+            \stream_set_blocking($stream, false);
         }
     }
 
@@ -65,7 +69,7 @@ final class Fork
     {
         $in = $this->session->reader;
         $controls = $this->session->controls;
-        $key ??= '';
+        $this->key = $key ??= '';
         $controls->claimed[$key] = true;
         // The fork has its own copy of what came before it.
         $controls->collect($key);
@@ -77,12 +81,15 @@ final class Fork
                 $this->engine->kill($this->pid, \SIGTERM);
             }
             $news = isset($controls->credits[$key]) || (!$this->cancelled && isset($controls->cancels[$key]));
-            [$readable, $writable] = $this->wait($in, !$this->closed && ($news || $in->ended));
+            $news = $news || $in->ended || !$this->outbox->isEmpty();
+            [$readable, $writable] = $this->wait($in, $news && !$this->closed);
             if ($writable) {
                 $this->tell($key, $in->ended);
             }
             if (\in_array($in->stream, $readable, true)) {
                 $in->fill(0.0);
+                $in->sift();
+                \array_map($this->outbox->add(...), $controls->inbox?->collect($key) ?? []);
             }
             $this->relay();
             // A descendant can keep the link open, so its end is only a hint.
@@ -108,20 +115,25 @@ final class Fork
         });
     }
 
-    /** Passes on the host's credit and cancellation, and the end of its input. */
+    /** Passes on the host's credit, cancellation and answers, and the end of its input. */
     private function tell(string $key, bool $ended): void
     {
         $controls = $this->session->controls;
         $bytes = \min($controls->collect($key), \PHP_INT_MAX);
-        $text = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.credit\",\"params\":{\"id\":$key,\"bytes\":$bytes}}\n";
-        if (isset($controls->cancels[$key])) {
-            $this->cancelled = true;
-            $text .= "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.cancel\",\"params\":{\"id\":$key}}\n";
+        $head = '{"jsonrpc":"2.0","method":';
+        if ($bytes > 0) {
+            $this->outbox->add("$head\"rpc.credit\",\"params\":{\"id\":$key,\"bytes\":$bytes}}");
         }
-        $this->closed = $ended;
-        // The fork may be gone already.
-        Streams::quietly(fn (): bool => \fwrite($this->reader->stream, $text) !== false
-            && $ended && \stream_socket_shutdown($this->reader->stream, \STREAM_SHUT_WR));
+        if (!$this->cancelled && isset($controls->cancels[$key])) {
+            $this->cancelled = true;
+            $this->outbox->add("$head\"rpc.cancel\",\"params\":{\"id\":$key}}");
+        }
+        $this->outbox->flush();
+        if ($ended && $this->outbox->isEmpty()) {
+            $this->closed = true;
+            // The fork may be gone already.
+            Streams::quietly(fn (): bool => \stream_socket_shutdown($this->reader->stream, \STREAM_SHUT_WR));
+        }
     }
 
     /** Reads the link once, and says whether anything came. A message that its end cut short is never taken. */
@@ -134,6 +146,11 @@ final class Fork
         $lines = '';
         foreach ($this->reader->drain() as $message) {
             $line = $message instanceof Payload ? $message->json : $message;
+            $id = $this->session->controls->inbox === null ? null : Inbox::requestId($line ?? '');
+            if ($id !== null) {
+                // This also makes the next fork count on from here.
+                $this->session->controls->inbox?->expect($id, $this->key);
+            }
             if ($line === null) {
                 $this->outcome = $this->session->limits->refuse(\PHP_INT_MAX, 0);
             } elseif (\str_starts_with($line, self::RESULT)) {

@@ -52,7 +52,7 @@ final class Handshake
             'tickets' => $this->tickets !== null,
             'output' => $this->pipes !== null && $open('output', 1, 'w') !== null && $open('output', 2, 'w') !== null,
         ];
-        foreach (['cancel', 'items', 'progress', 'log', 'blobs'] as $name) {
+        foreach (['cancel', 'items', 'progress', 'log', 'blobs', 'nested'] as $name) {
             $capabilities[$name] = \in_array($name, $offered, true);
         }
         $capabilities['started'] = $forks && \in_array('started', $offered, true);

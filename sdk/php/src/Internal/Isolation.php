@@ -24,6 +24,7 @@ final class Isolation
     {
         // Or each fork would compile them.
         $classes = [Job::class, CancelledException::class, Fork::class, Items::class, Payload::class, Record::class];
+        $classes[] = Outbox::class;
         \array_map(\class_exists(...), $classes);
         // A host signals the whole group. SIGCHLD needs a handler to end a wait.
         foreach ([\SIGHUP, \SIGINT, \SIGQUIT, \SIGUSR1, \SIGUSR2, \SIGALRM, \SIGCHLD] as $signal) {

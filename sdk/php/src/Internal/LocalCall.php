@@ -49,6 +49,11 @@ final class LocalCall implements Channel
         }
     }
 
+    public function client(?string $key): Client
+    {
+        throw new \LogicException('nested jobs need a host, and Worker::call() has none: test this through a Pool');
+    }
+
     public function items(?string $key, \Generator $items, mixed $credit): Payload
     {
         return Items::collect($items, $this->limits, static function (): void {

@@ -21,6 +21,8 @@ final class Reader
     private ?IncomingBlobs $incoming = null;
     /** @var list<string|Payload|null> */
     private array $lines = [];
+    /** @var list<string|Payload|null> lines that came before those, and that sift() has left */
+    private array $sifted = [];
     private string $partial = '';
     private bool $skipping = false;
     private int $skipSpins = 0;
@@ -43,6 +45,9 @@ final class Reader
      */
     public function take(?float $seconds): array
     {
+        if ($this->sifted) {
+            return $this->drain();
+        }
         if (!$this->lines) {
             $this->fill($seconds);
         }
@@ -54,8 +59,23 @@ final class Reader
     /** @return list<string|Payload|null> what take() would return, with no read */
     public function drain(): array
     {
-        [$lines, $this->lines] = [$this->lines, []];
+        $lines = $this->sifted ? [...$this->sifted, ...$this->lines] : $this->lines;
+        $this->lines = $this->sifted = [];
         return $lines;
+    }
+
+    /** Moves the messages about nested jobs to the inbox. The others wait for their turn. */
+    public function sift(): void
+    {
+        $inbox = $this->controls->inbox;
+        if ($inbox !== null) {
+            foreach ($this->lines as $line) {
+                if (!$inbox->take($line)) {
+                    $this->sifted[] = $line;
+                }
+            }
+            $this->lines = [];
+        }
     }
 
     /** Reads once, and says whether anything came. A signal ends the wait; null sets no other bound. */

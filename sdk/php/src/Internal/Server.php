@@ -95,6 +95,9 @@ final class Server
     private function serveAny(string|Payload|null $message): void
     {
         $session = $this->session;
+        if ($session->controls->inbox?->take($message) ?? false) {
+            return;
+        }
         $line = $message instanceof Payload ? $message->json : $message;
         if ($line === null || \strlen($line) > $session->reader->limit) {
             $cause = "the request is over the line limit of {$session->reader->limit} bytes";
@@ -174,6 +177,7 @@ final class Server
         $session->settle($request, $handshake->result($this->app, $this->slots, $reader->limit, $blob));
         $this->channel->capabilities = $handshake->capabilities;
         $session->announces = $handshake->capabilities['started'];
+        $session->controls->inbox = $handshake->capabilities['nested'] ? new Inbox() : null;
         $session->limits->refs = $handshake->capabilities['blobs'];
         $reader->blobLimit = $session->limits->refs ? $blob : null;
         if ($handshake->pipes !== null) {

@@ -57,6 +57,14 @@ final class WireChannel implements Channel
         }
     }
 
+    public function client(?string $key): Client
+    {
+        $inbox = $this->session->controls->inbox ?? throw new \LogicException('this host does not run nested jobs');
+        return $key === null
+            ? throw new \LogicException('a notification has no id, so it can start no nested job')
+            : NestedTransport::client($this->session, $this, $inbox, $key);
+    }
+
     public function items(?string $key, \Generator $items, mixed $credit): string|Payload
     {
         $due = 0;
@@ -103,14 +111,14 @@ final class WireChannel implements Channel
         }
     }
 
-    /** Ends a notification with the value, writes it, and returns its size. */
-    private function send(string $head, string|Payload $value): int
+    /** Writes a message, by default a notification whose params end with the value, and returns its size. */
+    public function send(string $head, string|Payload $value, string $tail = '}'): int
     {
         $app = $this->session->app;
         $interruptible = $app->interruptible;
         $app->interruptible = false;
         try {
-            return $this->session->writer->message($head, $value, '}');
+            return $this->session->writer->message($head, $value, $tail);
         } finally {
             $app->interruptible = $interruptible;
             if ($app->terminated) {
