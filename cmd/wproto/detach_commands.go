@@ -94,11 +94,12 @@ func waitCommand(con *console) *cobra.Command {
 		case job.Method != wproto.RunCommand:
 			printErr = show(con, job.Outcome.Result.String()+"\n")
 		}
-		if printErr != nil {
+		switch {
+		case printErr != nil:
 			return printErr
-		} else if !job.Done() {
+		case !job.Done():
 			return exitWith(exitStillRunning)
-		} else if job.Outcome.Error != nil {
+		case job.Outcome.Error != nil:
 			return exitWith(max(exitFailure, peer.ExitStatus(exitAs(job.Outcome.Error)))) // a worker can crash with status 0
 		}
 		return nil

@@ -273,7 +273,8 @@ func TestSharedDirectoriesAreRefused(t *testing.T) {
 	_, err := detached.Open(dir)
 	require.ErrorContains(t, err, "other users can write")
 
-	if os.Chmod(dir, 0o700); os.Chown(dir, os.Geteuid()+1, -1) != nil {
+	require.NoError(t, os.Chmod(dir, 0o700))
+	if os.Chown(dir, os.Geteuid()+1, -1) != nil {
 		dir = "/" // only root can give a directory away, and this one is root's
 	}
 	_, err = detached.Open(dir)
