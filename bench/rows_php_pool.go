@@ -29,6 +29,7 @@ func startPHPMap(ctx context.Context) (trial, error) {
 	c := new(cleanup)
 	pipes, err := spawn(ctx, c, []string{"php", "php/pool_map.php", program})
 	if err == nil {
+		c.add(pipes.Close)
 		err = json.NewEncoder(pipes).Encode([]any{orders, receipts})
 	}
 	if err != nil {
