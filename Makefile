@@ -13,7 +13,7 @@ build:
 
 # The race detector needs a C compiler.
 test: build
-	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
+	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
@@ -24,7 +24,7 @@ chaos:
 	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
 
 lint:
-	@scripts/need gcc libc6-dev php-cli php-codesniffer php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
+	@scripts/need gcc libc6-dev php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
 	$(GOLANGCI) run ./...
 	cd bench && $(GOLANGCI) run ./...
 	GOOS=darwin go build ./...
