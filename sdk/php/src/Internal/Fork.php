@@ -81,7 +81,7 @@ final class Fork
                 $this->engine->kill($this->pid, \SIGTERM);
             }
             $news = isset($controls->credits[$key]) || (!$this->cancelled && isset($controls->cancels[$key]));
-            $news = $news || $in->ended || !$this->outbox->isEmpty();
+            $news = $news || $in->ended || isset($controls->inbox->mail[$key]) || !$this->outbox->isEmpty();
             [$readable, $writable] = $this->wait($in, $news && !$this->closed);
             if ($writable) {
                 $this->tell($key, $in->ended);
@@ -89,7 +89,6 @@ final class Fork
             if (\in_array($in->stream, $readable, true)) {
                 $in->fill(0.0);
                 $in->sift();
-                \array_map($this->outbox->add(...), $controls->inbox?->collect($key) ?? []);
             }
             $this->relay();
             // A descendant can keep the link open, so its end is only a hint.
@@ -128,6 +127,8 @@ final class Fork
             $this->cancelled = true;
             $this->outbox->add("$head\"rpc.cancel\",\"params\":{\"id\":$key}}");
         }
+        // After the cancellation, which may be the reason for a nested job's error.
+        \array_map($this->outbox->add(...), $controls->inbox?->collect($key) ?? []);
         $this->outbox->flush();
         if ($ended && $this->outbox->isEmpty()) {
             $this->closed = true;

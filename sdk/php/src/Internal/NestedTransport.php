@@ -26,10 +26,11 @@ final class NestedTransport implements ClientTransport
         $client = new Client(new self($session, $channel, $inbox, $key), $session->limits);
         $client->window = self::WINDOW;
         // The clients of all jobs draw on one counter, since an id is used once on a wire.
-        \Closure::bind(static function () use ($client, $inbox): void {
-            // @mago-expect analysis:invalid-property-access,invalid-property-write The closure has the client's scope.
+        $share = static function () use ($client, $inbox): void {
+            // @mago-expect analysis:invalid-property-write The closure has the client's scope.
             $client->lastId = &$inbox->lastId;
-        }, null, Client::class)?->__invoke();
+        };
+        (\Closure::bind($share, null, Client::class) ?? $share)();
         return $client;
     }
 

@@ -42,13 +42,14 @@ final class Outbox
     public function flush(): void
     {
         while (!$this->queue->isEmpty()) {
-            $piece = \substr($this->queue->bottom(), $this->offset, self::PIECE);
+            $text = (string) $this->queue->bottom();
+            $piece = \substr($text, $this->offset, self::PIECE);
             $written = (int) Streams::quietly(fn (): mixed => \fwrite($this->stream, $piece));
             $this->offset += $written;
             if ($written < \strlen($piece)) {
                 return;
             }
-            if ($this->offset === \strlen($this->queue->bottom())) {
+            if ($this->offset === \strlen($text)) {
                 $this->queue->dequeue();
                 $this->offset = 0;
             }
