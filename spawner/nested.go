@@ -2,7 +2,6 @@ package spawner
 
 import (
 	"context"
-	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
@@ -84,7 +83,7 @@ func (s *scheduler) adopt(n *nestedJob) {
 	switch parent := n.parent.task; {
 	case n.ended:
 	case parent == nil || parent.verdict != nil:
-		s.stopNested(n, s.cfg.Grace)
+		s.stopNested(n, firmly)
 	default:
 		if parent.children == nil {
 			parent.children = map[*nestedJob]struct{}{}
@@ -103,15 +102,15 @@ func (s *scheduler) release(n *nestedJob) {
 }
 
 // stopChildren passes a stop on to t's nested jobs, with as much patience as t itself gets.
-func (s *scheduler) stopChildren(t *task, grace time.Duration) {
+func (s *scheduler) stopChildren(t *task, how manner) {
 	for n := range t.children {
-		s.stopNested(n, grace)
+		s.stopNested(n, how)
 	}
 }
 
-func (s *scheduler) stopNested(n *nestedJob, grace time.Duration) {
+func (s *scheduler) stopNested(n *nestedJob, how manner) {
 	stop := n.stop
-	if n.job != nil && grace < abandonGrace {
+	if n.job != nil && how == firmly {
 		stop = n.job.Cancel
 	}
 	s.later().calls = append(s.later().calls, stop)

@@ -154,7 +154,7 @@ func (s *scheduler) spend(t *task) {
 			t.queueTimer.Stop()
 		}
 		if t.children != nil {
-			s.stopChildren(t, s.cfg.Grace)
+			s.stopChildren(t, firmly)
 		}
 		s.later().spent = append(s.later().spent, t)
 	}
@@ -318,7 +318,7 @@ func (s *scheduler) abort() {
 	for _, m := range s.members {
 		s.retire(m)
 		for _, t := range slices.Clone(m.sent) {
-			s.interrupt(t, cancelled("job cancelled: the pool was closed"), s.cfg.Grace)
+			s.interrupt(t, cancelled("job cancelled: the pool was closed"), firmly)
 		}
 	}
 	s.dropAll(&s.queue, closed())

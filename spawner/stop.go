@@ -43,19 +43,27 @@ func (s *scheduler) abandon(ctx context.Context, h *handle) {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		verdict = peer.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
 	}
-	s.cancel(h, verdict, abandonGrace)
+	s.cancel(h, verdict, patiently)
 }
 
-func (s *scheduler) cancel(h *handle, verdict *wproto.Error, grace time.Duration) {
+// manner says how soon signals follow the request to stop.
+type manner uint8
+
+const (
+	firmly    manner = iota // after Config.Grace, and at once for a command
+	patiently               // after abandonGrace
+)
+
+func (s *scheduler) cancel(h *handle, verdict *wproto.Error, how manner) {
 	s.lock()
 	defer s.unlock()
 	if h.task != nil {
-		s.interrupt(h.task, verdict, grace)
+		s.interrupt(h.task, verdict, how)
 	}
 }
 
-// interrupt drops t if it has not started. Otherwise it asks the worker to stop it, and signals follow after grace.
-func (s *scheduler) interrupt(t *task, verdict *wproto.Error, grace time.Duration) {
+// interrupt drops t if it has not started. Otherwise it asks the worker to stop it, and signals follow.
+func (s *scheduler) interrupt(t *task, verdict *wproto.Error, how manner) {
 	first := t.verdict == nil
 	if first {
 		t.verdict = verdict
@@ -70,7 +78,10 @@ func (s *scheduler) interrupt(t *task, verdict *wproto.Error, grace time.Duratio
 	if s.takeBack(m); t.member == nil {
 		return
 	}
-	if s.stopChildren(t, grace); m.command && grace < abandonGrace {
+	grace := s.cfg.Grace
+	if s.stopChildren(t, how); how == patiently {
+		grace = abandonGrace
+	} else if m.command {
 		grace = 0 // it cannot be asked
 	}
 	if s.resume(m); first {
@@ -167,7 +178,7 @@ func (s *scheduler) review(m *member) {
 
 // timeOut tells the caller at once. The job is stopped in the background.
 func (s *scheduler) timeOut(m *member, t *task) {
-	s.interrupt(t, peer.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), s.cfg.Grace)
+	s.interrupt(t, peer.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), firmly)
 	if t.member == nil { // the worker never got to it, so it may be stuck
 		s.retire(m)
 	}

@@ -16,7 +16,7 @@ type handle struct {
 }
 
 // Cancel implements wproto.Controller.
-func (h *handle) Cancel() { h.s.cancel(h, cancelled("job cancelled"), h.s.cfg.Grace) }
+func (h *handle) Cancel() { h.s.cancel(h, cancelled("job cancelled"), firmly) }
 
 // Assist implements wproto.Controller.
 func (h *handle) Assist() {
