@@ -95,7 +95,8 @@ final class Server
     private function serveAny(string|Payload|null $message): void
     {
         $session = $this->session;
-        if ($session->controls->inbox?->take($message) ?? false) {
+        $inbox = $session->controls->inbox;
+        if ($inbox !== null && $inbox->lastId > 0 && $inbox->take($message)) {
             return;
         }
         $line = $message instanceof Payload ? $message->json : $message;
@@ -113,6 +114,10 @@ final class Server
             // JSON that is only too deep keeps the id that the hot path read.
             $key = $failure->errorCode === Protocol::REQUEST_TOO_LARGE ? $session->key : null;
             $session->answer($key ?? 'null', $failure);
+            return;
+        }
+        // A worker that has sent no request looks for a stray reply only here, which costs its jobs nothing.
+        if (!\is_array($parsed) && $parsed->invalid !== null && $inbox !== null && $inbox->take($message)) {
             return;
         }
         $session->batch = \is_array($parsed) ? new Batch(\count($parsed)) : null;
