@@ -7,7 +7,9 @@ namespace Wproto\Internal\Task;
 /** The classes, functions and constants that one file declares, each cut out so that it compiles on its own. */
 final class Declarations
 {
+    /** @var list<int|string> */
     private const OPEN = ['{', '(', '[', \T_CURLY_OPEN, \T_DOLLAR_OPEN_CURLY_BRACES, \T_ATTRIBUTE];
+    /** @var list<int> */
     private const TYPES = [\T_CLASS, \T_INTERFACE, \T_TRAIT, \T_ENUM];
 
     /** @var array<string, string> source by lower-case name */

@@ -105,7 +105,7 @@ final class Detached
             \stream_set_timeout($socket, -1);
         }
         // If the command has gone, its status tells.
-        Streams::quietly(static fn (): int|false => \fwrite($in, $input));
+        Streams::quietly(static fn (): mixed => \fwrite($in, $input));
         \fclose($in);
         $output = (string) \stream_get_contents($out);
         return [\proc_close($process), $output];

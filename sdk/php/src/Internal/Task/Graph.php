@@ -136,9 +136,7 @@ final class Graph
             return $this->shells[$id] ??= Closures::wrap($value);
         }
         if (!isset($this->shells[$id]) && self::isRebuildable($value)) {
-            /** @var class-string $name */
-            $name = $this->names[$value::class];
-            $shell = $this->shells[$id] = new Shell($name);
+            $shell = $this->shells[$id] = new Shell($this->names[$value::class]);
             $shell->state = \array_map($this->shell(...), $this->objects[$id][1]);
         }
         return $this->shells[$id] ?? $value;

@@ -80,7 +80,7 @@ final class Parcel
     {
         $old = \getenv();
         foreach (\array_keys(\array_diff_key($old, $this->env)) as $name) {
-            \putenv((string) $name);
+            \putenv("$name");
             unset($_SERVER[$name], $_ENV[$name]);
         }
         foreach (\array_diff_assoc($this->env, $old) as $name => $value) {

@@ -11,7 +11,6 @@ final class Shell
     public array $state = [];
     private ?object $object = null;
 
-    /** @param class-string $class */
     public function __construct(private readonly string $class)
     {
     }
@@ -38,7 +37,7 @@ final class Shell
         foreach ($state as $key => $value) {
             // A private name is "\0Class\0name", and an anonymous class has one more NUL in it.
             $parts = \explode("\0", (string) $key);
-            $name = (string) \end($parts);
+            $name = \end($parts);
             $owner = \count($parts) === 3 && $parts[1] !== '*' ? $parts[1] : $this->class;
             if (\class_exists($owner) && \property_exists($owner, $name)) {
                 // Only the declaring class may set a readonly property.
@@ -56,7 +55,7 @@ final class Shell
 
     private static function addProperty(object $object, string $name, mixed $value): void
     {
-        // @mago-expect analysis:string-member-selector
+        // @mago-expect analysis:string-member-selector,ambiguous-object-property-access
         $object->$name = $value;
     }
 }

@@ -28,7 +28,8 @@ final class Sources
             return clone self::$received;
         }
         $sources = new self();
-        $sources->addFile((string) \realpath((string) ($_SERVER['SCRIPT_FILENAME'] ?? '')));
+        // They differ with auto_prepend_file.
+        $sources->addFile((string) \realpath($_SERVER['SCRIPT_FILENAME']));
         $sources->addFile(\get_included_files()[0] ?? '');
         return $sources;
     }
@@ -116,7 +117,7 @@ final class Sources
     {
         foreach (\spl_autoload_functions() as $loader) {
             $find = \is_array($loader) ? [$loader[0], 'findFile'] : null;
-            if (\is_callable($find) && $find($class)) {
+            if (\is_callable($find) && $find($class) !== false) {
                 return true;
             }
         }

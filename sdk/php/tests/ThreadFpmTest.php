@@ -1,0 +1,73 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Tests;
+
+final class ThreadFpmTest extends ThreadCase
+{
+    public function testNothingOfTheRequestReachesATaskOrARecord(): void
+    {
+        $this->write(<<<'PHP'
+            function look() { return [PHP_SAPI, getenv('APP_MODE'), json_encode([getenv(), $_SERVER, $_COOKIE])]; }
+            $far = new Thread(new Call('look'));
+            $far->start(detached: true);
+            $killed = go('gate');
+            $killed->kill();
+            say(getenv()['HTTP_COOKIE'], done(go('look')), done($far), $killed->join());
+            PHP);
+        $binary = getenv('WPROTO_BIN');
+        file_put_contents("$this->dir/fpm.conf", <<<INI
+            [global]
+            error_log = /dev/null
+            [test]
+            listen = $this->dir/fpm.sock
+            pm = static
+            pm.max_children = 1
+            env[WPROTO_BIN] = $binary
+            env[WPROTO_STATE_DIR] = $this->dir/state
+            env[APP_MODE] = live
+            INI);
+        $program = '/usr/sbin/php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $fpm = proc_open([$program, '-F', '-R', '-y', "$this->dir/fpm.conf"], [['null'], ['null'], ['null']], $pipes);
+        try {
+            $this->await('fpm.sock');
+            $body = $this->request([
+                'SCRIPT_FILENAME' => "$this->dir/main.php",
+                'REQUEST_METHOD' => 'GET',
+                'HTTP_COOKIE' => 'session=private1',
+                'HTTP_AUTHORIZATION' => 'Bearer private2',
+            ]);
+        } finally {
+            proc_terminate($fpm);
+            proc_close($fpm);
+        }
+        [$cookie, $attached, $detached, $code] = json_decode($body, true) ?? $this->fail($body);
+        $this->assertSame(['session=private1', 137], [$cookie, $code]);
+        foreach ([$attached, $detached] as [$sapi, $mode, $seen]) {
+            $this->assertSame(['cli', 'live'], [$sapi, $mode]);
+            $this->assertDoesNotMatchRegularExpression('/private\d/', $seen);
+        }
+        $records = shell_exec('find ' . escapeshellarg("$this->dir/state") . ' -type f | xargs cat');
+        $this->assertDoesNotMatchRegularExpression('/private\d/', $records);
+    }
+
+    /** Makes one FastCGI request, and returns the body. */
+    private function request(array $params): string
+    {
+        $record = fn (int $type, string $body) => pack('CCnnxx', 1, $type, 1, strlen($body)) . $body;
+        $pairs = '';
+        foreach ($params as $name => $value) {
+            $pairs .= pack('NN', strlen($name) | 1 << 31, strlen($value) | 1 << 31) . $name . $value;
+        }
+        // The socket's file appears just before it listens.
+        for ($tries = 0; !($socket = @stream_socket_client("unix://$this->dir/fpm.sock")) && $tries < 999; $tries++) {
+            usleep(2000);
+        }
+        fwrite($socket, $record(1, pack('nx6', 1)) . $record(4, $pairs) . $record(4, '') . $record(5, ''));
+        for ($text = ''; ($head = unpack('x/Ctype/x2/nsize/Cpad', stream_get_contents($socket, 8)))['type'] !== 3;) {
+            $text .= substr(stream_get_contents($socket, $head['size'] + $head['pad']), 0, $head['size']);
+        }
+        return explode("\r\n\r\n", $text, 2)[1];
+    }
+}
