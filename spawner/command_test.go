@@ -181,7 +181,7 @@ func TestStoppingACommandEndsItsDescendants(t *testing.T) {
 	}
 
 	job := launch(t, pool, script(deaf+"sleep 600"), wproto.WithTimeout(30*time.Millisecond))
-	testkit.Failure(t, job, wproto.TimedOut)
+	_ = testkit.Failure(t, job, wproto.TimedOut)
 	awaitStopped(t, job)
 	requireGone(t, job.PID())
 
@@ -191,7 +191,7 @@ func TestStoppingACommandEndsItsDescendants(t *testing.T) {
 
 	job, child := lingering(t, pool, deaf)
 	require.NoError(t, pool.Close())
-	testkit.Failure(t, job, wproto.Cancelled)
+	_ = testkit.Failure(t, job, wproto.Cancelled)
 	requireGone(t, child)
 }
 
@@ -200,7 +200,7 @@ func TestCancellingACommandBeginsWithSIGTERM(t *testing.T) {
 	job, _ := lingering(t, pool, `trap "echo tidied; exit 1" TERM; `)
 	pause(t, job) // a paused command has to hear it too
 	job.Cancel()
-	testkit.Failure(t, job, wproto.Cancelled)
+	_ = testkit.Failure(t, job, wproto.Cancelled)
 	stdout, _ := job.Output()
 	assert.Equal(t, "tidied\n", string(stdout))
 }
@@ -272,8 +272,8 @@ func TestCommandsLeakNoDescriptor(t *testing.T) {
 		printed(t, pool, wproto.Command{Args: []string{"cat"}, Stdin: []byte("x")})
 		printed(t, pool, onTerminal(script("echo x")))
 		printed(t, pool, script("cat"), wproto.WithStdin(strings.NewReader("x")))
-		refusal(t, pool, wproto.Command{Args: []string{"/"}})
-		refusal(t, pool, onTerminal(wproto.Command{Args: []string{"true"}, Dir: "/dev/null"}))
+		assert.ErrorIs(t, refusal(t, pool, wproto.Command{Args: []string{"/"}}), wproto.ErrRejected)
+		assert.ErrorIs(t, refusal(t, pool, onTerminal(wproto.Command{Args: []string{"true"}, Dir: "/dev/null"})), wproto.ErrRejected)
 		return descriptors(t)
 	}
 	before := round()
