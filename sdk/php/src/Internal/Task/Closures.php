@@ -11,8 +11,16 @@ use Wproto\ThreadException;
 /** All use of laravel/serializable-closure. */
 final class Closures
 {
+    /** Loads the library only if the serialized text needs it, since each task would compile it anew. */
+    public static function loadFor(string $serialized): void
+    {
+        if (\str_contains($serialized, Native::class)) {
+            self::available();
+        }
+    }
+
     /** Finds the library through an autoloader, or where Debian puts it. */
-    public static function available(): bool
+    private static function available(): bool
     {
         $debian = 'Laravel/SerializableClosure/autoload.php';
         if (!\class_exists(Native::class) && \stream_resolve_include_path($debian) !== false) {

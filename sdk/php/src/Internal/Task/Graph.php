@@ -11,7 +11,7 @@ final class Graph
 {
     /** @var array<int, array{object, array<array-key, mixed>}> by id, each object and what travels of it */
     private array $objects = [];
-    /** @var array<string, string> each class's name in the task's process */
+    /** @var array<string, class-string> each class's name in the task's process */
     private array $names = [];
     /** @var array<string, bool> for each reference to an array, whether the walk is inside it */
     private array $references = [];

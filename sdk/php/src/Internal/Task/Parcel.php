@@ -67,9 +67,7 @@ final class Parcel
             })($this->bootstrap);
         }
         $this->sources->install();
-        if ($this->hasShells) {
-            Closures::available();
-        }
+        Closures::loadFor($this->graph);
         $roots = \unserialize($this->graph);
         /** @var array{task: Runnable, args: array<array-key, mixed>} $roots */
         $roots = $this->hasShells ? Shell::open($roots) : $roots;

@@ -11,6 +11,7 @@ final class Shell
     public array $state = [];
     private ?object $object = null;
 
+    /** @param class-string $class */
     public function __construct(private readonly string $class)
     {
     }

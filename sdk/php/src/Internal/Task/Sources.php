@@ -59,6 +59,7 @@ final class Sources
     /**
      * Adds a class with its parents, interfaces and traits, and returns the name that it has in the task's process.
      *
+     * @return class-string
      * @throws ThreadException if its source cannot be found
      */
     public function addClass(\ReflectionClass $class): string
@@ -86,6 +87,7 @@ final class Sources
                 "cannot single out the anonymous class at $file:$line: declare it in a file, on a line of its own",
             );
         }
+        /** @var class-string $name */
         [$name, $source] = $found[0];
         $this->classes[\strtolower($name)] = $source;
         return $name;
