@@ -42,7 +42,8 @@ func (s *settings) input() *Input {
 }
 
 // WithStdin feeds a command from r, after Command.Stdin. An *os.File that is no terminal is handed to the command
-// itself where possible. A Read that is under way when the command ends is not waited for.
+// itself where possible. A Read that is under way when the command ends is not waited for, and a retry gets
+// only what is left.
 func WithStdin(r io.Reader) Option { return func(s *settings) { s.input().Stdin = r } }
 
 // WithResize has a command's terminal take each size that comes.

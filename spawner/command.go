@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -41,6 +43,9 @@ func parseCommand(params wproto.Payload) (*wproto.Command, *wproto.Error) {
 	err := jsonx.UnmarshalBlobs(data, blobs, &c, jsonx.Known)
 	if err == nil && (len(c.Args) == 0 || c.Args[0] == "") {
 		err = errors.New("args must name a program")
+	}
+	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
+		err = fmt.Errorf("env takes NAME=value, not %q", c.Env[i])
 	}
 	if err != nil {
 		return nil, peer.Errorf(protocol.CodeInvalidParams, "invalid params for a command: %v", err)
