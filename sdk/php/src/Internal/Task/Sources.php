@@ -87,7 +87,6 @@ final class Sources
                 "cannot single out the anonymous class at $file:$line: declare it in a file, on a line of its own",
             );
         }
-        /** @var class-string $name */
         [$name, $source] = $found[0];
         $this->classes[\strtolower($name)] = $source;
         return $name;
