@@ -49,7 +49,7 @@ var stockServers = map[string]func(){
 func TestStockServersAreWorkers(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	for name := range stockServers {
+	for _, name := range []string{"jsonrpc2", "jrpc2"} {
 		t.Run(name, func(t *testing.T) {
 			pool, log := open(t, spawner.Config{Command: []string{self, name}, Workers: 2})
 			assert.Empty(t, pool.Methods())

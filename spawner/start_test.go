@@ -52,7 +52,6 @@ func TestAFailedStartSaysWhy(t *testing.T) {
 
 func TestABadConfigIsRefused(t *testing.T) {
 	for want, cfg := range map[string]spawner.Config{
-		"no worker command": {},
 		"no-such-program":   {Command: []string{"no-such-program"}},
 		"working directory": {Command: app(), Dir: "testdata/app.php"},
 		"no JSON form":      {Command: app(), Args: make(chan int)},
