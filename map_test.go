@@ -108,3 +108,20 @@ func TestMapOfNothingYieldsNothing(t *testing.T) {
 		t.Errorf("yielded %v, %v", result, err)
 	}
 }
+
+func TestMapUnorderedPassesASlowJobAndEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &manual{}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		go func() { r.submitted()[1].echo() }()
+		var got []wproto.Indexed[[]int]
+		var errs []error
+		for next, err := range wproto.MapUnordered[[]int](ctx, r, "m", slices.Values([][]int{{5}, {6}})) {
+			got, errs = append(got, next), append(errs, err)
+			cancel()
+		}
+		require.Equal(t, []wproto.Indexed[[]int]{{Index: 1, Result: []int{6}}, {Index: -1}}, got)
+		require.Equal(t, []error{nil, context.Canceled}, errs)
+	})
+}

@@ -40,14 +40,36 @@ func (c *capturing) Submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	return job, err
 }
 
-// output returns the output of the next line, whose outcome is known.
-func (c *capturing) output(line inputLine) (stdout, stderr []byte) {
-	if line.refusal == nil {
-		if job := <-c.jobs; job != nil {
-			return job.Output()
+// origins finds the line that each of a Map's results belongs to.
+type origins struct {
+	lines    <-chan inputLine
+	captured *capturing // may be nil
+	taken    int
+	passed   map[int]inputLine // of jobs that a later one has overtaken
+}
+
+// take returns the line of the job at index, whose outcome is known.
+func (o *origins) take(index int) inputLine {
+	for o.taken <= index {
+		line := <-o.lines
+		if o.captured != nil && line.refusal == nil {
+			line.job = <-o.captured.jobs
 		}
+		if o.taken++; o.taken > index {
+			return line
+		}
+		o.passed[o.taken-1] = line
 	}
-	return nil, nil
+	defer delete(o.passed, index)
+	return o.passed[index]
+}
+
+// output returns what the line's job printed.
+func (line inputLine) output() (stdout, stderr []byte) {
+	if line.job == nil {
+		return nil, nil
+	}
+	return line.job.Output()
 }
 
 // appendOutput appends the members that hold a job's output.
