@@ -110,7 +110,7 @@ func (in *input) next() (_ []byte, ok bool) {
 		if len(data) <= in.limit && len(bytes.TrimLeft(data, " \t\r")) == 0 {
 			continue
 		}
-		if in.json && !in.begun && len(data) <= in.limit {
+		if !in.begun && len(data) <= in.limit {
 			data = bytes.Clone(data) // the check reads on
 			if in.err = in.checkShape(data); in.err != nil || in.stopped.Load() {
 				in.ended = true

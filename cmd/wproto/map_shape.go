@@ -13,9 +13,15 @@ import (
 // lookahead is how far a JSON value has to go on, past its first line, to count as a document.
 const lookahead = 1 << 20
 
-// checkShape refuses input that is a JSON document and not JSON Lines, given its first line that is not blank. What it
+// checkShape refuses input that does not have a job on each line, given its first line that is not blank. What it
 // reads of the later lines, it puts back.
 func (in *input) checkShape(first []byte) error {
+	if in.ended && bytes.ContainsRune(bytes.TrimSpace(first), '\r') && (!in.json || !json.Valid(first)) {
+		return fmt.Errorf(`line %d ends in CR alone, but map reads LF or CRLF: convert it with tr '\r' '\n'`, in.at.number)
+	}
+	if !in.json {
+		return nil
+	}
 	var seen bytes.Buffer
 	rest := &io.LimitedReader{R: io.TeeReader(in.reader, &seen), N: lookahead}
 	if in.ended {
