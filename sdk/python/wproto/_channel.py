@@ -1,0 +1,147 @@
+"""Sorts what comes from the host into waiting jobs, control messages and replies, and waits for them."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from ._errors import INVALID_REQUEST, Cancelled, Refusal, to_wire
+from ._job import LEVELS, Job, NestedJob
+from ._wire import Wire
+
+if TYPE_CHECKING:
+    import asyncio  # imported on first use, since it doubles the time to start
+
+_ID_TYPES = (int, str, float, type(None))
+_PARAMS_TYPES = (dict, list, type(None))
+
+
+class Channel:
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.capabilities: list[str] = []
+        self.log_level = LEVELS.index("info")
+        self.queue: deque[Job | list[Job]] = deque()  # a list is a batch
+        self.batch: list[Job] = []  # the batch that is being run
+        self.running: Job | None = None
+        self.nested: dict[int, NestedJob] = {}
+        self._ids = itertools.count(1)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._on_input: set[Callable[[], object]] = set()
+
+    def receive(self, timeout: float | None) -> None:
+        self.wire.receive(timeout, self.deliver)
+        for callback in tuple(self._on_input):
+            callback()
+
+    def send(self, message: dict[str, Any]) -> None:
+        data, blobs = self.wire.codec.encode({"jsonrpc": "2.0", **message}, around=-1)
+        self.wire.write(self.wire.codec.frame(data[:-1], blobs))
+
+    def request(self, nested: NestedJob, method: str, params: Any, meta: dict[str, Any]) -> None:
+        if params is not None and not isinstance(params, dict | list | tuple):
+            raise TypeError(f"params must be a dict or a list, not {type(params).__name__}")
+        number = next(self._ids)
+        try:
+            self.send({"id": number, "method": method, "params": [] if params is None else params, "meta": meta})
+        except Refusal as refusal:
+            raise ValueError(f"cannot start {method}: {refusal}") from None
+        self.nested[number] = nested
+
+    def wait(self, job: Job, ready: Callable[[], bool]) -> None:
+        """Reads until ready or the end of input. Raises Cancelled if the job is cancelled first."""
+        while not job._cancelled and not ready() and not self.wire.ended:
+            self.receive(None)
+        if job._cancelled:
+            raise Cancelled
+
+    async def wait_async(self, ready: Callable[[], bool]) -> None:
+        import asyncio
+
+        event = asyncio.Event()
+        self._on_input.add(event.set)
+        try:
+            while not ready() and not self.wire.ended:
+                await event.wait()
+                event.clear()
+        finally:
+            self._on_input.discard(event.set)
+
+    def complete(self, awaitable: Awaitable[Any], job: Job | None = None) -> Any:
+        """Runs an awaitable on the worker's one event loop. With a job, its cancellation cancels the task."""
+        import asyncio
+
+        loop = self._loop = self._loop or asyncio.new_event_loop()
+        task = asyncio.ensure_future(awaitable, loop=loop)
+        if job is None:
+            return loop.run_until_complete(task)
+
+        def watch() -> None:
+            if self.wire.ended:
+                loop.remove_reader(self.wire.source)
+            if job._cancelled:
+                self._on_input.discard(watch)
+                loop.call_soon(task.cancel)
+
+        self._on_input.add(watch)
+        watched = [self.wire.alarm] if self.wire.ended else [self.wire.alarm, self.wire.source]
+        for descriptor in watched:
+            loop.add_reader(descriptor, self.receive, 0)
+        try:
+            watch()
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            if job._cancelled:
+                raise Cancelled from None
+            raise
+        finally:
+            self._on_input.discard(watch)
+            for descriptor in watched:
+                loop.remove_reader(descriptor)
+
+    def close(self) -> None:
+        if self._loop:
+            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+            self._loop.close()
+
+    def deliver(self, message: Any, refusal: Refusal | None) -> None:
+        if type(message) is list and message:
+            self.queue.append([job for each in message if (job := self._sort(each, refusal))])
+        elif job := self._sort(message, refusal):
+            self.queue.append(job)
+
+    def _sort(self, message: Any, refusal: Refusal | None) -> Job | None:
+        """Returns the job that a message asks for, or acts on the message at once."""
+        if type(message) is not dict:
+            return Job(self, {"id": None}, refusal or _invalid("not an object"))
+        number, method, params = message.get("id"), message.get("method"), message.get("params")
+        if type(number) not in _ID_TYPES or (type(number) is float and refusal):
+            return Job(self, {"id": None}, _invalid("the id must be a string, an integer or null"))
+        if method is None and "nested" in self.capabilities and ("result" in message or "error" in message):
+            if type(number) is int and (nested := self.nested.pop(number, None)):
+                nested._reply = {"error": to_wire(refusal)} if refusal else message
+            return None
+        if type(method) is not str or type(params) not in _PARAMS_TYPES or message.get("jsonrpc") != "2.0":
+            problem = 'it needs "jsonrpc":"2.0", a string method, and params that are an array or an object'
+            return Job(self, {"id": number}, _invalid(problem))
+        if number is None and "id" not in message and method.startswith("rpc."):
+            if isinstance(params, dict) and (job := self._find(params.get("id"))):
+                if method == "rpc.cancel":
+                    job._cancelled = True
+                elif method == "rpc.credit" and type(params.get("bytes")) is int:
+                    job._credit += params["bytes"]
+            return None
+        return Job(self, message, refusal)
+
+    def _find(self, number: Any) -> Job | None:
+        for entry in itertools.chain([self.running] if self.running else [], self.batch, self.queue):
+            for job in entry if isinstance(entry, list) else [entry]:
+                if job._request.get("id", ...) == number:
+                    return job
+        return None
+
+
+def _invalid(problem: str) -> Refusal:
+    return Refusal(INVALID_REQUEST, f"invalid request: {problem}")

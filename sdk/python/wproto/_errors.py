@@ -1,0 +1,89 @@
+"""Exceptions, and their form on the wire."""
+
+import traceback
+from typing import Any
+
+NOT_JSON = -32700
+INVALID_REQUEST = -32600
+UNKNOWN_METHOD = -32601
+INVALID_PARAMS = -32602
+FAILED = -32000
+NOT_STARTED = -32040
+START_FAILED = -32041
+BAD_VERSION = -32042
+RESULT_TOO_LARGE = -32043
+UNENCODABLE = -32044
+CANCELLED = -32052
+REQUEST_TOO_LARGE = -32055
+
+
+class Error(Exception):
+    """Fails a job with more than a message. A code that the protocol reserves becomes -32000, apart from -32602."""
+
+    def __init__(self, message: str, *, code: int = FAILED, permanent: bool = False, details: Any = None) -> None:
+        super().__init__(message)
+        self.code, self.permanent, self.details = code, permanent, details
+
+
+class JobError(Exception):
+    """The error that another job ended with."""
+
+    def __init__(self, error: dict[str, Any]) -> None:
+        super().__init__(error.get("message", ""))
+        self.code: int = error.get("code", FAILED)
+        data = error.get("data")
+        self.data: dict[str, Any] = data if isinstance(data, dict) else {}
+
+
+class Cancelled(BaseException):
+    """Stops a handler whose job was cancelled. As with asyncio's, `except Exception` lets it through."""
+
+
+class Refusal(Exception):
+    """An error that the SDK itself answers with."""
+
+    def __init__(self, code: int, message: str, **data: Any) -> None:
+        super().__init__(message)
+        self.code, self.data = code, data
+
+
+def to_wire(error: BaseException) -> dict[str, Any]:
+    """Returns the `error` member of a reply."""
+    if isinstance(error, Refusal):
+        return {"code": error.code, "message": clean(error), **({"data": error.data} if error.data else {})}
+    if isinstance(error, Cancelled):
+        return {"code": CANCELLED, "message": "cancelled"}
+    code, data = FAILED, _describe(error, causes=8)
+    if isinstance(error, JobError):
+        data["cause"] = _describe_cause(error, 0)
+    if isinstance(error, Error):
+        if error.code == INVALID_PARAMS or (error.code and not -32768 <= error.code <= FAILED):
+            code = error.code
+        if error.permanent:
+            data["permanent"] = True
+        if error.details is not None:
+            data["details"] = error.details
+    return {"code": code, "message": clean(error) or type(error).__name__, "data": data}
+
+
+def clean(value: object) -> str:
+    """Returns text that UTF-8 can hold."""
+    try:
+        return str(value).encode(errors="replace").decode()
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
+def _describe(error: BaseException, causes: int) -> dict[str, Any]:
+    data: dict[str, Any] = {"type": type(error).__name__}
+    if frames := traceback.extract_tb(error.__traceback__):
+        data.update(file=clean(frames[-1].filename), line=frames[-1].lineno, trace=clean("".join(frames.format())))
+    cause = error.__cause__ if error.__suppress_context__ else error.__context__
+    if cause is not None and causes:
+        data["cause"] = _describe_cause(cause, causes - 1)
+    return data
+
+
+def _describe_cause(error: BaseException, causes: int) -> dict[str, Any]:
+    data = {**error.data, "code": error.code} if isinstance(error, JobError) else _describe(error, causes)
+    return {**data, "message": clean(error)}

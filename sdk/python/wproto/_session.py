@@ -1,0 +1,242 @@
+"""Runs jobs in turn, from the handshake to the shutdown."""
+
+import inspect
+import os
+import stat
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+from . import _errors as errors
+from ._channel import Channel
+from ._codec import Blobs
+from ._errors import Refusal
+from ._items import Items
+from ._job import LEVELS, Job
+from ._method import Method
+from ._wire import Wire
+
+_TICKETS, _PIPE_IN, _PIPE_OUT = 3, 4, 5
+_PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
+Hooks = list[Callable[..., Any]]
+
+
+@dataclass
+class Application:
+    methods: dict[str, Method] = field(default_factory=dict)
+    on_start: Hooks = field(default_factory=list)
+    before_job: Hooks = field(default_factory=list)
+    after_job: Hooks = field(default_factory=list)
+    on_stop: Hooks = field(default_factory=list)
+
+
+class Session:
+    def __init__(self, app: Application, wire: Wire) -> None:
+        self.channel = Channel(wire)
+        self._app, self._wire, self._codec = app, wire, wire.codec
+        self._started = self._spoken = self._tickets = self._retired = self._terminated = False
+        self._exit_status = 0
+
+    def serve(self) -> int:
+        """Answers requests until the input ends or SIGTERM comes, and returns the exit status."""
+        channel, wire, queue = self.channel, self._wire, self.channel.queue
+        while not self._exit_status:
+            if queue:
+                entry = queue.popleft()
+                if reply := self._answer_batch(entry) if isinstance(entry, list) else self.answer(entry):
+                    wire.write(reply)
+            elif wire.ended or self._terminated:
+                return self.stop()
+            else:
+                channel.receive(None)
+        return self._exit_status
+
+    def terminate(self) -> None:
+        """Starts no more jobs, and cancels the running one. Safe in a signal handler."""
+        self._terminated = self._retired = True
+        if self.channel.running:
+            self.channel.running._cancelled = True
+
+    def stop(self) -> int:
+        clean = self._run_all(self._app.on_stop if self._started else [])
+        self.channel.close()
+        return 0 if clean else 70
+
+    def answer(self, job: Job) -> bytes:
+        """Runs a request, and returns its reply, which is empty for a notification."""
+        request, channel = job._request, self.channel
+        number = request.get("id")
+        channel.running = job
+        try:
+            if job._refusal:
+                raise job._refusal
+            method = self._app.methods.get(request["method"])
+            if method is None and request["method"] == "rpc.initialize":
+                return self._initialize(number, request.get("params"))
+            self._spoken = True
+            if self._retired:
+                raise Refusal(errors.NOT_STARTED, "not started: the worker is retiring")
+            if method is None:
+                raise Refusal(errors.UNKNOWN_METHOD, f"method not found: {request['method']}")
+            if self._tickets and type(number) is int and number > 0:
+                self._take_ticket(number)
+            if not self._started:
+                self.start(None)
+            data, blobs = self._run(method, job)
+            reply = self._reply(number, b"result", data, blobs)
+        except (SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            reply = self._error_reply(number, errors.to_wire(error))
+        finally:
+            channel.running = None
+            if channel.nested:
+                channel.nested.clear()
+            try:
+                sys.stdout.flush()
+                sys.stderr.flush()
+            except (OSError, ValueError):
+                pass  # a handler closed the stream, or nothing reads it
+        return reply if "id" in request else b""
+
+    def _answer_batch(self, jobs: list[Job]) -> bytes:
+        self.channel.batch = jobs
+        use_blobs, self._codec.use_blobs = self._codec.use_blobs, False
+        self._spoken = True
+        replies = [reply[:-1] for job in jobs if not self._exit_status and (reply := self.answer(job))]
+        self.channel.batch, self._codec.use_blobs = [], use_blobs
+        return b"[%b]\n" % b",".join(replies) if replies else b""
+
+    def _run(self, method: Method, job: Job) -> tuple[bytes, Blobs | None]:
+        job._started = time.monotonic()
+        try:
+            for hook in self._app.before_job:
+                self._call(hook, job)
+            value = method.call(job._request.get("params"), job)
+            if type(value) not in _PLAIN:
+                if inspect.isawaitable(value):
+                    value = self.channel.complete(value, job)
+                if isinstance(value, GeneratorType):
+                    return Items(job).drain(value)
+                if isinstance(value, AsyncGeneratorType):
+                    result: tuple[bytes, Blobs | None] = self.channel.complete(Items(job).drain_async(value), job)
+                    return result
+            return self._codec.encode(value)
+        finally:
+            if self._app.after_job and not self._run_all(self._app.after_job, job):
+                self._retired = True
+
+    def _call(self, hook: Callable[..., Any], *args: Any) -> None:
+        if inspect.isawaitable(value := hook(*args)):
+            self.channel.complete(value)
+
+    def _run_all(self, hooks: Hooks, *args: Any) -> bool:
+        """Runs every hook, prints what they raise, and tells whether none did."""
+        clean = True
+        for hook in hooks:
+            try:
+                self._call(hook, *args)
+            except Exception:
+                traceback.print_exc()
+                clean = False
+        return clean
+
+    def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> bytes:
+        if type(number) is int:
+            head = b'{"jsonrpc":"2.0","id":%d,"%b":%b' % (number, member, data)
+        else:
+            head = b'{"jsonrpc":"2.0","id":%b,"%b":%b' % (self._codec.encode(number)[0], member, data)
+        return self._codec.frame(head + b',"meta":{"retire":true}' if self._retired else head, blobs)
+
+    def _error_reply(self, number: Any, error: dict[str, Any]) -> bytes:
+        """Gives up as little of the error as it must to have a reply within the limits."""
+        data = error.get("data", {})
+        brief = {name: data[name] for name in ("type", "permanent") if name in data}
+        for shorter in (
+            error,
+            {**error, "data": {name: value for name, value in data.items() if name != "details"}},
+            {**error, "message": error["message"][: self._codec.line // 16], "data": brief},
+        ):
+            try:
+                return self._reply(number, b"error", *self._codec.encode(shorter))
+            except Refusal:
+                continue
+        return b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
+
+    def _take_ticket(self, number: int) -> None:
+        ticket = 0
+        while ticket < number:
+            try:
+                data = os.read(_TICKETS, 8)
+            except BlockingIOError:
+                data = b""
+            if not data:
+                raise Refusal(errors.NOT_STARTED, "not started")
+            ticket = int.from_bytes(data, "big")
+        if ticket > number:
+            print(f"wproto: the host sent ticket {ticket} for job {number}", file=sys.stderr)
+            raise SystemExit(76)
+
+    def start(self, args: Any) -> None:
+        try:
+            for hook in self._app.on_start:
+                self._call(hook, args)
+        except Exception as error:
+            self._exit_status = 78
+            cause = errors.to_wire(error)
+            raise Refusal(errors.START_FAILED, f"start-up failed: {cause['message']}", **cause.get("data", {})) from None
+        self._started = True
+
+    def _initialize(self, number: Any, params: Any) -> bytes:
+        if self._spoken:
+            raise Refusal(errors.INVALID_REQUEST, "invalid request: rpc.initialize must be the first request")
+        self._spoken = True
+        if _member(params, "protocol", 0) < 1:
+            self._exit_status = 76
+            raise Refusal(errors.BAD_VERSION, "unsupported protocol version: this worker speaks version 1")
+        self.start(params.get("args"))
+        wire, channel, codec = self._wire, self.channel, self._codec
+        offered = _member(params, "capabilities", [])
+
+        def is_pipe(name: int, descriptor: int | None = None) -> bool:
+            try:
+                found = os.fstat(name if descriptor is None else descriptor)
+            except OSError:
+                return False
+            return stat.S_ISFIFO(found.st_mode) and str(found.st_ino) == _member(params.get("inodes"), str(name), "")
+
+        pipes = "pipes" in offered and is_pipe(_PIPE_IN) and is_pipe(_PIPE_OUT)
+        usable = dict.fromkeys(("cancel", "items", "progress", "log", "blobs", "nested"), True)
+        usable.update(pipes=pipes, tickets=is_pipe(_TICKETS), output=pipes and is_pipe(1, wire.sink) and is_pipe(2))
+        channel.capabilities = [name for name in usable if usable[name] and name in offered]
+        methods = [method.describe() for method in self._app.methods.values()]
+        result = {"protocol": 1, "pid": os.getpid(), "capabilities": channel.capabilities, "methods": methods}
+        wire.write(self._reply(number, b"result", codec.encode(result)[0]))
+
+        for limit in ("line", "depth", "blob"):
+            if (value := _member(params.get("limits"), limit, 0)) > 0:
+                setattr(codec, limit, value)
+        if params.get("log_level") in LEVELS:
+            channel.log_level = LEVELS.index(params["log_level"])
+        codec.use_blobs = "blobs" in channel.capabilities
+        if "tickets" in channel.capabilities:
+            self._tickets = True
+            os.set_inheritable(_TICKETS, False)
+        if pipes:
+            sys.stdout.flush()
+            os.dup2(wire.sink, 1)
+            for old, new in ((wire.source, _PIPE_IN), (wire.sink, _PIPE_OUT)):
+                os.close(old)
+                os.set_inheritable(new, False)
+            wire.source, wire.sink = _PIPE_IN, _PIPE_OUT
+        return b""
+
+
+def _member(value: Any, name: str, default: Any) -> Any:
+    """Returns an object's member if it has the type of the default."""
+    member = value.get(name) if isinstance(value, dict) else None
+    return member if type(member) is type(default) else default

@@ -1,0 +1,97 @@
+"""The worker: its handlers and hooks, and its hold on the process."""
+
+import io
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar, overload
+
+from ._method import Method
+from ._session import Application, Session
+from ._wire import Wire
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Worker:
+    """Runs one job at a time. Handlers and hooks can be plain or async, and each registering method is a decorator."""
+
+    def __init__(self) -> None:
+        self._app = Application()
+
+    @overload
+    def handle(self, name: str, /) -> Callable[[F], F]: ...
+    @overload
+    def handle(self, handler: F, /) -> F: ...
+    @overload
+    def handle(self, name: str, handler: F, /) -> F: ...
+    def handle(self, name: Any, handler: Any = None, /) -> Any:
+        """Registers a handler, under its own name unless one is given. What a generator yields are the job's items."""
+        if not isinstance(name, str):
+            name, handler = name.__name__, name
+        if handler is None:
+            return lambda handler: self.handle(name, handler)
+        if name.startswith("rpc."):
+            raise ValueError(f"cannot handle {name!r}: names that begin with 'rpc.' belong to the protocol")
+        if name in self._app.methods:
+            raise ValueError(f"{name!r} already has a handler")
+        self._app.methods[name] = Method(name, handler)
+        return handler
+
+    def on_start(self, hook: F) -> F:
+        """Calls hook(args) once, with the start-up arguments. If it raises, the worker fails to start."""
+        self._app.on_start.append(hook)
+        return hook
+
+    def before_job(self, hook: F) -> F:
+        """Calls hook(job) before each handler. If it raises, the job fails."""
+        self._app.before_job.append(hook)
+        return hook
+
+    def after_job(self, hook: F) -> F:
+        """Calls hook(job) after each job, however it ended. If it raises, the outcome stands and the worker retires."""
+        self._app.after_job.append(hook)
+        return hook
+
+    def on_stop(self, hook: F) -> F:
+        """Calls hook() at a clean stop. If it raises, the exit status is 70."""
+        self._app.on_stop.append(hook)
+        return hook
+
+    def run(self) -> NoReturn:
+        """Serves the host, and then exits the process. Call it on the main thread, outside any event loop."""
+        if os.isatty(0):
+            print(
+                "This is a wproto worker: it waits for JSON-RPC requests, one on each line. Ctrl-D ends it.\n"
+                f"Methods: {', '.join(self._app.methods)}\n"
+                f"Call one with: wproto call METHOD -- {shlex.join(sys.orig_argv)}",
+                file=sys.stderr,
+            )
+        # The wire moves out of reach of prints, input() and child processes.
+        source, sink = os.dup(0), os.dup(1)
+        os.dup2(2, 1)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
+        alarm, ring = os.pipe()
+        os.set_blocking(ring, False)
+        wire = Wire(source, sink, alarm)
+        session = Session(self._app, wire)
+
+        def terminate(*_: object) -> None:
+            session.terminate()
+            os.write(ring, b"!")
+
+        def release_signals() -> None:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+        # Python runs a signal's handler only between bytecodes, so the signal itself has to end a wait.
+        signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        signal.signal(signal.SIGTERM, terminate)
+        os.register_at_fork(after_in_child=release_signals)
+        wire.write(b"\n")
+        sys.exit(session.serve())

@@ -1,0 +1,51 @@
+"""Runs a worker's handlers in the calling process, for tests."""
+
+import io
+import json
+import os
+from typing import Any
+
+from ._codec import insert_blobs
+from ._errors import JobError, Refusal, to_wire
+from ._job import Job
+from ._session import Session
+from ._wire import Wire
+from ._worker import Worker
+
+__all__ = ["call"]
+
+
+def call(worker: Worker, method: str, params: Any = None, *, args: Any = None, meta: dict[str, Any] | None = None) -> Any:
+    """Starts the worker with `args`, runs one job and stops it, hooks included.
+
+    Params and the result pass through JSON, with bytes as blobs, and a generator gives the list of its items.
+    Raises JobError with the error that a host would get.
+    """
+    alarm, ring = os.pipe()
+    wire = Wire(-1, -1, alarm)
+    wire.ended = wire.codec.use_blobs = True
+    session = Session(worker._app, wire)
+    try:
+        request = {"id": 1, "method": method, "params": params, "meta": meta}
+        data, blobs = wire.codec.encode(request, around=-1)
+        request = _parse(wire.codec.frame(data[:-1], blobs))
+        session.start(args)
+        reply = _parse(session.answer(Job(session.channel, request, None)))
+    except Refusal as refusal:
+        reply = {"error": to_wire(refusal)}
+    finally:
+        status = session.stop()
+        os.close(alarm)
+        os.close(ring)
+    if "error" in reply:
+        raise JobError(reply["error"])
+    if status or "meta" in reply:
+        raise RuntimeError("an after_job or on_stop hook raised an error, which is on stderr")
+    return reply["result"]
+
+
+def _parse(frame: bytes) -> dict[str, Any]:
+    stream = io.BytesIO(frame)
+    message: dict[str, Any] = json.loads(stream.readline())
+    insert_blobs(message, {blob["ref"]: stream.read(blob["size"]) for blob in message.pop("blobs", [])})
+    return message
