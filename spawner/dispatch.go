@@ -196,6 +196,9 @@ func (m *member) judge(t *task, outcome wproto.Outcome) wproto.Outcome {
 	if e == nil {
 		return outcome
 	}
+	if e.Code == protocol.CodeMethodNotFound {
+		outcome.Error = suggest(e, t.req.Method, m.methods)
+	}
 	if e.Code == protocol.CodeCrashed && e.PID == 0 {
 		e.PID = m.pid
 	}
