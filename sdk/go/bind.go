@@ -47,7 +47,11 @@ func (b *binder) addFields(t reflect.Type) {
 			}
 		case f.IsExported() && f.Tag.Get("json") != "-":
 			required := f.Tag.Get("wproto") == "required"
-			b.params = append(b.params, protocol.Param{Name: cmp.Or(name, f.Name), Type: f.Type.String(), Required: required})
+			typeName := f.Type.String()
+			if inner.Kind() == reflect.String && inner != reflect.TypeFor[json.Number]() {
+				typeName = "string" // a caller cannot tell that from a type's own name
+			}
+			b.params = append(b.params, protocol.Param{Name: cmp.Or(name, f.Name), Type: typeName, Required: required})
 			b.anyRequired = b.anyRequired || required
 		}
 	}

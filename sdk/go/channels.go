@@ -31,8 +31,8 @@ func from(ctx context.Context) (*wproto.Request, host) {
 // HandleStream is [Handle] for a method that produces items. send waits while the caller is behind. Once it has
 // returned an error, because the job was cancelled or an item cannot be sent, the job ends with that error and fn
 // should return. A caller that asks for no stream gets the items as an array.
-func HandleStream[P, T any](w *Worker, name string, fn func(ctx context.Context, params P, send func(T) error) error) {
-	register(w, name, func(ctx context.Context, params P) (wproto.Outcome, error) {
+func HandleStream[P, T any](w *Worker, name string, fn func(ctx context.Context, params P, send func(T) error) error, opts ...Option) {
+	register(w, name, opts, func(ctx context.Context, params P) (wproto.Outcome, error) {
 		req, to := from(ctx)
 		s := &sender{ctx: ctx, to: to, stream: req.Stream}
 		err := fn(ctx, params, func(item T) error { return s.send(item) })

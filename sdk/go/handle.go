@@ -16,14 +16,20 @@ type method struct {
 	call func(context.Context, wproto.Payload) (wproto.Outcome, error)
 }
 
+// Option says more about a method, for [Handle] and [HandleStream].
+type Option func(*protocol.Method)
+
+// Doc gives a method the text that `wproto describe` shows.
+func Doc(text string) Option { return func(m *protocol.Method) { m.Doc = text } }
+
 // Handle registers fn as the method name. It panics if the name is taken or starts with "rpc.".
 //
 // Params are decoded into P as encoding/json would. If P is a struct, an array fills its fields in order, an unknown
 // name is refused, and a field that is left out keeps its zero value unless it has the tag `wproto:"required"`.
 //
 // ctx ends when the job is cancelled or out of time. An error or a panic fails the job; see [Error].
-func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, params P) (R, error)) {
-	register(w, name, func(ctx context.Context, params P) (wproto.Outcome, error) {
+func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, params P) (R, error), opts ...Option) {
+	register(w, name, opts, func(ctx context.Context, params P) (wproto.Outcome, error) {
 		result, err := fn(ctx, params)
 		if err != nil {
 			return wproto.Outcome{}, err
@@ -36,7 +42,7 @@ func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, param
 	})
 }
 
-func register[P any](w *Worker, name string, fn func(context.Context, P) (wproto.Outcome, error)) {
+func register[P any](w *Worker, name string, opts []Option, fn func(context.Context, P) (wproto.Outcome, error)) {
 	if _, taken := w.methods[name]; taken || strings.HasPrefix(name, "rpc.") {
 		panic(fmt.Sprintf("worker: method name %q is taken", name))
 	}
@@ -44,8 +50,12 @@ func register[P any](w *Worker, name string, fn func(context.Context, P) (wproto
 		w.methods = map[string]method{}
 	}
 	b := newBinder[P]()
+	about := protocol.Method{Name: name, Params: b.params}
+	for _, opt := range opts {
+		opt(&about)
+	}
 	w.methods[name] = method{
-		Method: protocol.Method{Name: name, Params: b.params},
+		Method: about,
 		call: func(ctx context.Context, payload wproto.Payload) (wproto.Outcome, error) {
 			var params P
 			if err := b.bind(payload, &params); err != nil {

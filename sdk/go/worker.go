@@ -52,6 +52,7 @@ func New() *Worker { return &Worker{} }
 // Run serves jobs on stdin and stdout until the input ends or SIGTERM comes. From its start, whatever the program
 // prints stays off the wire. Call it once.
 func (w *Worker) Run() error {
+	w.introduce()
 	server, err := peer.NewServer()
 	if err != nil {
 		return err

@@ -58,10 +58,23 @@ final class Server
         exit($error === null ? 0 : Protocol::EXIT_FATAL);
     }
 
+    /** Tells someone who started the worker by hand how to call it. */
+    private function introduce(): void
+    {
+        $command = 'php';
+        foreach (\array_filter((array) ($_SERVER['argv'] ?? ['SCRIPT']), \is_string(...)) as $word) {
+            $plain = \preg_match('~^[\w./=:,+-]+$~D', $word) === 1;
+            $command .= ' ' . ($plain ? $word : "'" . \str_replace("'", "'\\''", $word) . "'");
+        }
+        $names = $this->app->methods === [] ? 'none' : \implode(', ', \array_keys($this->app->methods));
+        Streams::log("this is a worker, which reads JSON-RPC on stdin; Ctrl-D ends it\n"
+            . "Methods: $names\nTo run a job: wproto call METHOD -- $command");
+    }
+
     private function prepareProcess(): void
     {
         if (\stream_isatty($this->session->reader->stream)) {
-            Streams::log('this is a worker, which reads JSON-RPC; try: wproto call METHOD -- php SCRIPT');
+            $this->introduce();
         }
         if (\function_exists('ini_set')) {
             // Any other setting changes floats on their way out.
