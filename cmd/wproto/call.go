@@ -8,6 +8,7 @@ import (
 	"iter"
 	"os"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -22,12 +23,14 @@ func callCommand(con *console) *cobra.Command {
 		Use:   "call METHOD [JSON] [flags] -- CMD...",
 		Short: "Run one job and print its result as JSON",
 		Example: `  wproto call add '{"a":2,"b":3}' -- php worker.php
+  wproto call greet --arg name=Ada --arg times=2 -- php worker.php
   wproto call resize '{"width":200}' --blob image=in.jpg --save out.jpg -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).calling(cmd)
 	var c call
 	f := cmd.Flags()
 	f.BoolVar(&c.stream, "stream", false, "print each item as a JSON line, as it comes")
+	named := f.StringArray("arg", nil, "pass a parameter as `NAME=VALUE`, or as NAME:=JSON; can be repeated")
 	blobs := f.StringArray("blob", nil, "pass a file as a blob parameter, as `NAME=FILE`; - is stdin; can be repeated")
 	f.StringVar(&c.save, "save", "", "write a blob result, or with --stream the blob items, to `FILE`; - is stdout")
 	f.StringVar(&c.jobOutput, "job-output", "", "pass on what the job prints, or append it to a file: `live|FILE`")
@@ -50,10 +53,22 @@ func callCommand(con *console) *cobra.Command {
 				return err
 			}
 		}
-		if c.params, err = withBlobs(params, *blobs, int64(cfg.Limits.Blob)); err != nil {
-			return err
+		if c.method, c.params = own[0], params; len(*named)+len(*blobs) > 0 {
+			if c.members, err = newMembers(params); err != nil {
+				return err
+			}
+			if err := c.members.addArgs(*named); err != nil {
+				return err
+			}
+			if err := c.members.addBlobs(*blobs, int64(cfg.Limits.Blob)); err != nil {
+				return err
+			}
+			c.params = map[string]any(c.members)
 		}
-		if c.method = own[0]; detach.on {
+		if detach.on {
+			if err := c.members.settle(c.method, sync.OnceValues(func() ([]protocol.Method, error) { return askMethods(cfg) })); err != nil {
+				return err
+			}
 			return detach.start(cfg, &flags.jobFlags, c.method, c.params)
 		}
 		return c.run(con, cfg, &flags.jobFlags)
@@ -65,6 +80,7 @@ func callCommand(con *console) *cobra.Command {
 type call struct {
 	method    string
 	params    any
+	members   members // the same map as params, if flags added to them
 	stream    bool
 	save      string
 	jobOutput string
@@ -118,6 +134,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 		return startFailure(err, sig)
 	}
 	defer pool.close()
+	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return pool.Methods(), nil }) // fails only if asking does
 	context.AfterFunc(sig.term, pool.close)
 	context.AfterFunc(sig.first, func() {
 		if sig.term.Err() == nil {

@@ -14,34 +14,22 @@ import (
 // blobFile is one --blob flag.
 type blobFile struct{ name, path string }
 
-// withBlobs returns params with a member added for each NAME=FILE. The limit bounds the files together.
-func withBlobs(params wproto.Payload, flags []string, limit int64) (any, error) {
-	if len(flags) == 0 {
-		return params, nil
-	}
-	var given map[string]wproto.Payload
-	if params.JSON()[0] == '[' {
-		return nil, errors.New("--blob adds a parameter by name, so JSON must be an object")
-	} else if err := params.Decode(&given); err != nil {
-		return nil, err
-	}
-	members := map[string]any{}
-	for name, value := range given {
-		members[name] = value
-	}
+// addBlobs adds a member for each NAME=FILE. The limit bounds the files together.
+func (m members) addBlobs(flags []string, limit int64) error {
 	var files []blobFile
 	stdinTaken := false
 	for _, flag := range flags {
 		name, path, _ := strings.Cut(flag, "=")
-		switch _, taken := members[name]; {
+		switch {
 		case name == "" || path == "":
-			return nil, fmt.Errorf("--blob takes NAME=FILE, not %q", flag)
-		case taken:
-			return nil, fmt.Errorf("the parameter %q is given twice", name)
+			return fmt.Errorf("--blob takes NAME=FILE, not %q", flag)
 		case path == "-" && stdinTaken:
-			return nil, errors.New("only one --blob can read stdin")
+			return errors.New("only one --blob can read stdin")
 		}
-		members[name], stdinTaken = nil, stdinTaken || path == "-"
+		if err := m.add(name, nil); err != nil {
+			return err
+		}
+		stdinTaken = stdinTaken || path == "-"
 		files = append(files, blobFile{name, path})
 	}
 	room := limit
@@ -51,11 +39,11 @@ func withBlobs(params wproto.Payload, flags []string, limit int64) (any, error) 
 			err = fmt.Errorf("%s takes the job over the blob limit of %d bytes (--max-blob)", file.path, limit)
 		}
 		if err != nil {
-			return nil, failure(fmt.Errorf("--blob %s: %w", file.name, err))
+			return failure(fmt.Errorf("--blob %s: %w", file.name, err))
 		}
-		members[file.name], room = data, room-int64(len(data))
+		m[file.name], room = data, room-int64(len(data))
 	}
-	return members, nil
+	return nil
 }
 
 // readBlob fails with wproto.ErrTooLarge as soon as it knows that there is more than room.

@@ -25,6 +25,9 @@ func openSaved(path string) (*saved, error) {
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // a device or a pipe must not be replaced
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err == nil && isTerminal(file) {
+			return nil, errors.Join(errors.New("a blob is raw bytes, and this is a terminal"), file.Close())
+		}
 		return &saved{file, file.Close, file.Close}, err
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {

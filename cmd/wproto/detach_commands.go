@@ -27,8 +27,8 @@ func detachedCommands(con *console) []*cobra.Command {
 }
 
 // storeCommand makes a command that works on the user's detached jobs.
-func storeCommand(use, short string, args cobra.PositionalArgs, run func(*cobra.Command, *detached.Store, []string) error) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: args, RunE: func(cmd *cobra.Command, args []string) error {
+func storeCommand(use, short, example string, args cobra.PositionalArgs, run func(*cobra.Command, *detached.Store, []string) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Example: example, Args: args, ValidArgsFunction: completeJobID, RunE: func(cmd *cobra.Command, args []string) error {
 		store, err := detached.Open("")
 		if err != nil {
 			return failure(err)
@@ -46,7 +46,8 @@ func show(con *console, s string) error {
 
 func psCommand(con *console) *cobra.Command {
 	var asJSON bool
-	cmd := storeCommand("ps [ID]", "List detached jobs", cobra.MaximumNArgs(1), func(_ *cobra.Command, store *detached.Store, ids []string) error {
+	cmd := storeCommand("ps [ID]", "List detached jobs", `  wproto ps
+  wproto ps --json | jq -r .id`, cobra.MaximumNArgs(1), func(_ *cobra.Command, store *detached.Store, ids []string) error {
 		var jobs []detached.Job
 		var unread error
 		if len(ids) == 0 {
@@ -72,7 +73,8 @@ func psCommand(con *console) *cobra.Command {
 func waitCommand(con *console) *cobra.Command {
 	var asJSON bool
 	var limit time.Duration
-	cmd := storeCommand("wait ID", "Wait for a detached job, and exit as it did", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
+	cmd := storeCommand("wait ID", "Wait for a detached job, and exit as it did", `  id=$(wproto run --detach -- make release)
+  wproto wait "$id" --timeout 10m`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
 		ctx := cmd.Context()
 		if cmd.Flags().Changed("timeout") {
 			var cancel func()
@@ -111,7 +113,7 @@ func waitCommand(con *console) *cobra.Command {
 
 func logsCommand(con *console) *cobra.Command {
 	var follow bool
-	cmd := storeCommand("logs ID", "Print a detached job's output", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
+	cmd := storeCommand("logs ID", "Print a detached job's output", `  wproto logs "$id" --follow`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
 		job, err := store.Get(ids[0])
 		if err != nil {
 			return failure(err)
@@ -153,7 +155,8 @@ func logsCommand(con *console) *cobra.Command {
 
 func killCommand() *cobra.Command {
 	var name string
-	cmd := storeCommand("kill ID", "Cancel a detached job, or send it a signal", cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) (err error) {
+	cmd := storeCommand("kill ID", "Cancel a detached job, or send it a signal", `  wproto kill "$id"
+  wproto kill "$id" --signal HUP`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) (err error) {
 		if !cmd.Flags().Changed("signal") {
 			err = store.Cancel(cmd.Context(), ids[0])
 		} else if sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); sig != 0 {

@@ -33,15 +33,26 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	root := &cobra.Command{
-		Use:           "wproto",
-		Short:         "Run jobs in worker processes of any language",
+		Use:     "wproto",
+		Short:   "Run jobs in worker processes of any language",
+		Version: buildVersion(),
+		Example: `  wproto init php hello
+  wproto describe -- php worker.php
+  wproto call add --arg a=2 --arg b=3 -- php worker.php
+  wproto map add --input pairs.jsonl -- php worker.php`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(callCommand(con), mapCommand(con), runCommand(con), serveCommand(con), conformanceCommand())
+	root.AddCommand(callCommand(con), describeCommand(con), mapCommand(con), runCommand(con), serveCommand(con), conformanceCommand())
 	root.AddCommand(detachedCommands(con)...)
+	broken := make(chan error, 1) // the help drops its write errors
+	root.SetOut(reporting{os.Stdout, broken})
+	addCompletion(root)
 
 	cmd, err := root.ExecuteC()
+	if len(broken) > 0 {
+		err = writeFailure(<-broken)
+	}
 	if exit, ok := errors.AsType[*peer.ExitError](err); ok {
 		if !errors.Is(err, errReported) {
 			con.say("%v", err)

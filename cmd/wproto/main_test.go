@@ -22,7 +22,7 @@ var worker, _ = filepath.Abs("../../conformance/workers/php/worker.php")
 
 func TestMain(m *testing.M) {
 	os.Setenv("GORACE", "atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"wproto": main, "hopper": hopper})
+	testscript.Main(m, map[string]func(){"wproto": main, "hopper": hopper, "greeter": greeter, "chatty": chatty})
 }
 
 func TestScripts(t *testing.T) { runScripts(t, "testdata", "") }

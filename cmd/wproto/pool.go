@@ -27,34 +27,47 @@ type poolFlags struct {
 	workerless bool // the pool may have no worker command
 }
 
-// addCommandFlags declares the flags that a command shares with a worker.
-func addCommandFlags(cmd *cobra.Command) *poolFlags {
+// addProcessFlags declares the flags that say where CMD runs.
+func addProcessFlags(cmd *cobra.Command) *poolFlags {
 	p := &poolFlags{logLevel: "info", cfg: spawner.Config{
 		Workers: 1, Queue: 10_000, Limits: protocol.Limits{}.OrDefault(), StartTimeout: 30 * time.Second, Grace: 2 * time.Second,
 	}}
+	p.backoff, p.retryOn = 100*time.Millisecond, []string{"failed", "crashed", "timeout"}
 	p.maxBlob = size(p.cfg.Limits.Blob)
 	cmd.DisableFlagsInUseLine = true
 	f := cmd.Flags()
 	f.StringVar(&p.cfg.Dir, "dir", "", "run CMD in the directory `DIR`")
 	f.StringArrayVar(&p.cfg.Env, "env", nil, "add `NAME=VALUE` to CMD's environment; can be repeated")
+	return p
+}
+
+// addCommandFlags declares the flags that a command shares with a worker.
+func addCommandFlags(cmd *cobra.Command) *poolFlags {
+	p, f := addProcessFlags(cmd), cmd.Flags()
 	f.Var((*duration)(&p.cfg.Timeout), "timeout", "stop a job that has run for `TIME`, such as 30s")
 	f.Var((*duration)(&p.cfg.Grace), "grace", "leave `TIME` between asking a job to stop, SIGTERM and SIGKILL")
 	p.declare(cmd)
 	return p
 }
 
+// addStartFlags adds the flags that bear on a worker's start.
+func addStartFlags(cmd *cobra.Command, p *poolFlags) *poolFlags {
+	f := cmd.Flags()
+	f.StringVar(&p.args, "args", "", "give `JSON` to each worker's start-up hook")
+	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
+	f.StringVar(&p.logLevel, "log-level", "info", "log from `LEVEL` up: trace, debug, info, warn, error or off")
+	f.BoolVar(&p.trace, "trace", false, "show the wire, as --log-level trace does")
+	return p
+}
+
 // addPoolFlags declares the flags for a pool of one worker.
 func addPoolFlags(cmd *cobra.Command) *poolFlags {
-	p, f := addCommandFlags(cmd), cmd.Flags()
-	f.StringVar(&p.args, "args", "", "give `JSON` to each worker's start-up hook")
+	p, f := addStartFlags(cmd, addCommandFlags(cmd)), cmd.Flags()
 	f.IntVar(&p.cfg.Limits.Line, "max-line", p.cfg.Limits.Line, "refuse a request or a result of more than `BYTES`")
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
 	f.Var(&p.maxBlob, "max-blob", "refuse a request, a result or an item with more than `SIZE` of blobs")
-	f.Var((*duration)(&p.cfg.StartTimeout), "start-timeout", "give a worker `TIME` to start")
 	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
 	f.Var(&p.named, "pool", "start another pool, for nested jobs, as `'NAME=CMD ARGS'`; can be repeated")
-	f.StringVar(&p.logLevel, "log-level", "info", "log from `LEVEL` up: trace, debug, info, warn, error or off")
-	f.BoolVar(&p.trace, "trace", false, "show the wire, as --log-level trace does")
 	return p
 }
 

@@ -27,10 +27,9 @@ type jobFlags struct {
 
 func (j *jobFlags) declare(cmd *cobra.Command) {
 	f := cmd.Flags()
-	j.backoff = 100 * time.Millisecond
 	f.IntVar(&j.retries, "retries", 0, "give a job up to `N` more attempts")
 	f.Var((*duration)(&j.backoff), "backoff", "wait about `TIME` before the first retry, and twice as long before each next one")
-	f.StringSliceVar(&j.retryOn, "retry-on", []string{"failed", "crashed", "timeout"}, "retry these `STATUSES`: failed, crashed, timeout, rejected")
+	f.StringSliceVar(&j.retryOn, "retry-on", j.retryOn, "retry these `STATUSES`: failed, crashed, timeout, rejected")
 }
 
 func (j *jobFlags) check() error {

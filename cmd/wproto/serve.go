@@ -7,6 +7,7 @@ import (
 	"sync"
 	"syscall"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto/internal/peer"
@@ -37,8 +38,19 @@ func serveCommand(con *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if isTerminal(os.Stdin) {
+			con.say("this is a pool, presented as a worker that reads JSON-RPC on stdin; Ctrl-D ends it\n"+
+				"To list its methods: wproto describe -- %[1]s\nTo run a job: wproto call METHOD -- %[1]s", shellescape.QuoteCommand(os.Args))
+		}
 		if *daemon {
 			return restartAsDaemon(cmd, command)
+		}
+		if isTerminal(os.Stdout) {
+			finish, err := escapeStdout(con)
+			if err != nil {
+				return failure(err)
+			}
+			defer finish()
 		}
 		// From here on SIGHUP does not end the process.
 		hangups := make(chan os.Signal, 1)
