@@ -1,0 +1,43 @@
+import { Encoder } from './json.js';
+
+/**
+ * Runs a generator, and returns the job's result: its return value if the items are streamed, and else their list.
+ * @param {import('./job.js').Job} job @param {Generator | AsyncGenerator} generator
+ */
+export async function drain(job, generator) {
+  const { session } = job;
+  const { writer } = session;
+  const streamed = job.credit !== undefined && job.id !== undefined && !job.batch && session.capabilities.has('items');
+  const list = new Encoder(writer.limits.depth, writer.refs && !job.batch);
+  const texts = [];
+  let bytes = 0;
+  try {
+    for (;;) {
+      if (session.overdue()) await session.breathe();
+      if (job.cancelled) throw job.signal.reason;
+      const { done, value } = await generator.next();
+      if (done) return streamed ? value : list.join(texts);
+      if (streamed) {
+        await send(job, value);
+      } else {
+        const text = list.encode(value, list.depth - 1);
+        texts.push(text);
+        writer.check(bytes += Buffer.byteLength(text) + 1, list.blobBytes);
+      }
+    }
+  } finally {
+    await generator.return(undefined);
+  }
+}
+
+/** @param {import('./job.js').Job} job @param {unknown} value */
+async function send(job, value) {
+  const { session } = job;
+  const item = session.writer.frame(`"method":"rpc.item","params":{"id":${job.key},"value":`, value, '}');
+  while (Number(job.credit) <= 0 && !session.ended && !job.cancelled) {
+    await new Promise((resolve) => { job.wake = () => resolve(undefined); });
+  }
+  if (job.cancelled) throw job.signal.reason;
+  job.credit = Number(job.credit) - Buffer.byteLength(item.line) - item.blobBytes;
+  session.writer.send(item);
+}

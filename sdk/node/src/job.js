@@ -1,0 +1,101 @@
+import { Code, Refusal } from './errors.js';
+import { Encoder } from './json.js';
+
+/** @typedef {import('./session.js').Session} Session */
+
+const levels = ['trace', 'debug', 'info', 'warn', 'error'];
+
+/** A job's context. Handlers see the part that types.d.ts declares. */
+export class Job {
+  started = 0;
+  cancelled = false;
+  answered = false;
+  retiring = false;
+  /** @type {AbortController | undefined} */
+  #controller;
+  #reported = -Infinity;
+  /** Ends a wait for credit. @type {(() => void) | undefined} */
+  wake;
+  /** Why the job is not to run. @type {Refusal | undefined} */
+  refusal;
+  /** @type {{size: number, lines: string[]} | undefined} */
+  batch;
+
+  /** @param {Session} session @param {any} request @param {boolean} careful */
+  constructor(session, request, careful) {
+    this.session = session;
+    this.careful = careful;
+    this.id = request.id;
+    this.method = request.method;
+    this.params = request.params ?? {};
+    this.meta = request.meta;
+    /** @type {number | undefined} */
+    this.credit = this.meta?.credit === undefined ? undefined : Number(this.meta.credit);
+  }
+
+  get attempt() { return this.meta?.attempt ?? 1; }
+  get name() { return this.meta?.name ?? ''; }
+  get tag() { return this.meta?.tag ?? ''; }
+  get traceparent() { return this.meta?.traceparent ?? ''; }
+
+  get timeLeft() {
+    const timeout = this.meta?.timeout;
+    return timeout == null ? null : Math.max(0, Math.floor(Number(timeout) - (performance.now() - this.started)));
+  }
+
+  // An AbortController costs more than a small job, so it is made on demand.
+  get signal() {
+    this.#controller ??= new AbortController();
+    if (this.cancelled) this.#controller.abort(new Refusal(Code.cancelled, 'cancelled'));
+    return this.#controller.signal;
+  }
+
+  cancel() {
+    this.cancelled = true;
+    this.#controller?.abort(new Refusal(Code.cancelled, 'cancelled'));
+    this.wake?.();
+  }
+
+  retire() { this.retiring = true; }
+
+  /** The id as JSON. */
+  get key() { return typeof this.id === 'number' ? `${this.id}` : new Encoder(0, false).encode(this.id); }
+
+  /** @param {number} done @param {number} [total] @param {string} [message] */
+  progress(done, total, message) {
+    const now = performance.now();
+    if (this.answered || this.id === undefined || (now - this.#reported < 50 && !(done >= (total ?? Infinity)))) return;
+    this.#reported = now;
+    this.#notify('progress', { id: this.id, done, total, message });
+  }
+
+  /** @param {string} level @param {string} message @param {object} [fields] */
+  log(level, message, fields) {
+    if (!levels.includes(level)) throw new TypeError(`unknown log level ${level}: use one of ${levels.join(', ')}`);
+    if (levels.indexOf(level) < levels.indexOf(this.session.logLevel)) return;
+    if (!this.#notify('log', { id: this.answered ? undefined : this.id, level, message, fields })) {
+      console.error('%s: %s', level, message, fields ?? '');
+    }
+  }
+
+  /** Tells whether the note was sent. One that cannot be sent never fails the job. @param {string} kind @param {object} params */
+  #notify(kind, params) {
+    const { capabilities, writer } = this.session;
+    if (!capabilities.has(kind)) return false;
+    try {
+      writer.send(writer.frame(`"method":"rpc.${kind}","params":`, params, '', false));
+      return true;
+    } catch (error) {
+      if (error instanceof Refusal) return false;
+      throw error;
+    }
+  }
+
+  /** @param {string} method @param {unknown} [params] @param {{pool?: string, timeout?: number}} [options] */
+  call(method, params, options) {
+    const result = this.session.nested.call(this, method, params, options);
+    // A handler that starts several jobs may stop at the first error, and leave the rest unawaited.
+    result.catch(() => {});
+    return result;
+  }
+}
