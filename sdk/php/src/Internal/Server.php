@@ -62,7 +62,7 @@ final class Server
     private function introduce(): void
     {
         $command = 'php';
-        foreach (\array_filter((array) ($_SERVER['argv'] ?? ['SCRIPT']), \is_string(...)) as $word) {
+        foreach ($_SERVER['argv'] ?? ['SCRIPT'] as $word) {
             $plain = \preg_match('~^[\w./=:,+-]+$~D', $word) === 1;
             $command .= ' ' . ($plain ? $word : "'" . \str_replace("'", "'\\''", $word) . "'");
         }
