@@ -6,14 +6,19 @@ MAGO_VERSION := 1.29.0
 GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
 
-.PHONY: build test chaos lint demo bench
+.PHONY: build test chaos lint demo bench dist
 
 build:
 	go build -o bin/wproto ./cmd/wproto
 
+dist:
+	@scripts/need jq npm python3-pip zip
+	@scripts/dist
+
 # The race detector needs a C compiler.
 test: build
 	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
+	@scripts/need composer git npm python3-pip python3-venv unzip zip
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
