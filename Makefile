@@ -18,7 +18,7 @@ dist:
 # The race detector needs a C compiler.
 test: build
 	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
-	@scripts/need composer git npm python3-pip python3-venv unzip zip
+	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
