@@ -152,6 +152,7 @@ var catches = map[string]catch{
 	"VAL-1/names-no-param":                fails("values/invalid-params"),
 	"VAL-2/c-strings":                     fails("values/strings"),
 	"VAL-2/doubles":                       fails("values/fractions", "values/integers"),
+	"VAL-2/drops-proto-key":               fails("values/keys"),
 	"VAL-2/false-is-null":                 fails("values/falsy"),
 	"VAL-2/object-is-array":               fails("values/containers"),
 	"VAL-3/nan-is-null":                   fails("values/unencodable"),

@@ -112,6 +112,9 @@ func (m *message) arrive(value any) any {
 			value, _ = v.Float64()
 		}
 	case object:
+		if on("VAL-2/drops-proto-key") {
+			delete(v, "__proto__")
+		}
 		if len(v) == 0 && on("VAL-2/object-is-array") {
 			return []any{}
 		}
