@@ -5,6 +5,7 @@ GOLANGCI_VERSION := v2.13.2
 MAGO_VERSION := 1.29.0
 GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
+NODE_TOOLS := sdk/node/node_modules/.package-lock.json
 
 .PHONY: build test chaos lint demo bench dist
 
@@ -16,30 +17,37 @@ dist:
 	@scripts/dist
 
 # The race detector needs a C compiler.
-test: build
+test: build $(NODE_TOOLS)
 	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
 	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
+	node --test sdk/node/test/*.test.js
 
 # make chaos [SEED=n] [JOBS=n]
 chaos:
 	@scripts/need php-cli
 	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
 
-lint:
+lint: $(NODE_TOOLS)
 	@scripts/need gcc libc6-dev php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
 	$(GOLANGCI) run ./...
 	cd bench && $(GOLANGCI) run ./...
 	GOOS=darwin go build ./...
 	cd sdk/php && phpcs && $(MAGO) analyze
+	sdk/node/node_modules/.bin/eslint --config sdk/node/eslint.config.js .
+	sdk/node/node_modules/.bin/tsc -p sdk/node
 
 demo:
 	@scripts/need php-cli
 	@examples/digest/demo.sh "$$(go env GOROOT)/src" bin/demo
 
 # make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
-bench:
+bench: $(NODE_TOOLS)
 	@scripts/need php-cli php-fpm php-symfony-process
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
+
+$(NODE_TOOLS): sdk/node/package-lock.json
+	@scripts/need npm
+	cd sdk/node && npm ci --no-audit --no-fund

@@ -44,3 +44,6 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 	pgregory.net/rapid v1.3.0 // indirect
 )
+
+// Some npm packages hold Go files.
+ignore node_modules

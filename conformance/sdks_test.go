@@ -39,6 +39,8 @@ func TestSDKsConform(t *testing.T) {
 			"shutdown/retire": "each job has its own child, so none spoils the worker",
 		}},
 		{"php without ffi and pcntl", bare, conformance.Full, nil},
+		{"node", []string{"node", testkit.Path("conformance/workers/node/worker.js")}, conformance.Full, nil},
+		{"node with four slots", []string{"node", testkit.Path("conformance/workers/node/worker.js"), "4"}, conformance.Full, nil},
 		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), conformance.Full, withoutNested(skips{
 			"shutdown/retire":     replaced,
 			"handshake/slots":     longQueue,

@@ -1,0 +1,4 @@
+import { Worker } from 'wproto';
+import total from './total.js';
+
+new Worker().handle('total', total).run();
