@@ -10,7 +10,7 @@ export const isObject = (value) => typeof value === 'object' && value !== null &
   && !Array.isArray(value) && !(value instanceof Uint8Array);
 
 const fresh = () => randomBytes(12).toString('hex');
-const suspect = /\d(?:\d{15}|\.0+(?!\d)|[eE][-+]?\d+\s*[,\]}])|\\u[dD]/;
+const suspect = /\d(?:\d{15}|(?:\.0+|[eE][-+]?\d+)\s*[,\]}])|\\u[dD]/;
 const token = /\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]|\\.|"|-?\d[-+.\deE]*/g;
 const marker = fresh();
 

@@ -27,7 +27,8 @@ export async function callLocally(methods, options, method, params, { args, meta
     host.send(job);
     const cancel = () => host.send(host.frame('"method":"rpc.cancel","params":', { id: 2 }, ''));
     if (signal?.aborted) cancel();
-    signal?.addEventListener('abort', cancel, { once: true });
+    // Deferred, since a handler can abort from inside the session's turn.
+    signal?.addEventListener('abort', () => queueMicrotask(cancel), { once: true });
     session.end();
   });
   const { result, error } = messages.at(-1);

@@ -49,7 +49,7 @@ test('the signal stops a handler', async () => {
     job.progress(1);
     return setTimeout(600_000, null, { signal: job.signal });
   };
-  await assert.rejects(call(handler, {}, { signal: controller.signal, onProgress: () => setImmediate(() => controller.abort()) }), { code: -32052 });
+  await assert.rejects(call(handler, {}, { signal: controller.signal, onProgress: () => controller.abort() }), { code: -32052 });
 });
 
 for (const [name, body, message] of [
