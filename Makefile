@@ -3,6 +3,10 @@
 export TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wproto-tools
 GOLANGCI_VERSION := v2.13.2
 MAGO_VERSION := 1.29.0
+RUFF_VERSION := 0.17.8
+MYPY_VERSION := 2.5.0
+RUFF := "$(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff"
+MYPY := "$(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy"
 GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
 NODE_TOOLS := sdk/node/node_modules/.package-lock.json
@@ -18,11 +22,12 @@ dist:
 
 # The race detector needs a C compiler.
 test: build $(NODE_TOOLS)
-	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit
+	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit python3
 	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
+	cd sdk/python && python3 -m unittest discover -s tests
 	node --test sdk/node/test/*.test.js
 
 # make chaos [SEED=n] [JOBS=n]
@@ -36,6 +41,9 @@ lint: $(NODE_TOOLS)
 	cd bench && $(GOLANGCI) run ./...
 	GOOS=darwin go build ./...
 	cd sdk/php && phpcs && $(MAGO) analyze
+	@scripts/need python3 python3-venv ruff@$(RUFF_VERSION) mypy@$(MYPY_VERSION)
+	$(RUFF) check .
+	cd sdk/python && $(MYPY) --strict --python-version 3.10 wproto
 	sdk/node/node_modules/.bin/eslint --config sdk/node/eslint.config.js .
 	sdk/node/node_modules/.bin/tsc -p sdk/node
 
@@ -45,7 +53,7 @@ demo:
 
 # make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
 bench: $(NODE_TOOLS)
-	@scripts/need php-cli php-fpm php-symfony-process
+	@scripts/need php-cli php-fpm php-symfony-process python3
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
 
 $(NODE_TOOLS): sdk/node/package-lock.json

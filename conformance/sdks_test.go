@@ -24,6 +24,7 @@ func TestSDKsConform(t *testing.T) {
 		longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
 	)
 	wproto := buildCommand(t)
+	python := []string{"python3", testkit.Path("conformance/workers/python/worker.py")}
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
 	for _, sdk := range []struct {
 		name    string
@@ -41,6 +42,8 @@ func TestSDKsConform(t *testing.T) {
 		{"php without ffi and pcntl", bare, conformance.Full, nil},
 		{"node", []string{"node", testkit.Path("conformance/workers/node/worker.js")}, conformance.Full, nil},
 		{"node with four slots", []string{"node", testkit.Path("conformance/workers/node/worker.js"), "4"}, conformance.Full, nil},
+		{"python", python, conformance.Full, nil},
+		{"python with async handlers", append(slices.Clone(python), "async"), conformance.Full, nil},
 		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), conformance.Full, withoutNested(skips{
 			"shutdown/retire":     replaced,
 			"handshake/slots":     longQueue,
