@@ -1,4 +1,4 @@
-"""Runs orders on a standard pool. Reads the orders and their totals, and then answers each time with a count of jobs."""
+"""Runs orders on a standard pool. Reads orders and receipts, then answers each duration with a count of jobs."""
 
 import json
 import multiprocessing

@@ -37,7 +37,7 @@ def reset(job):
         raise RuntimeError("cannot reset")
 
 
-@worker.on_stop
+@worker.on_shutdown
 def stop():
     if option("shutdown_file"):
         append(option("shutdown_file"), "shutdown")

@@ -64,7 +64,7 @@ class WorkerTest(unittest.TestCase):
         worker.before_job(lambda job: events.append(job.method))
         worker.after_job(lambda job: events.append("after"))
 
-        @worker.on_stop
+        @worker.on_shutdown
         async def stop():
             events.append("stop")
 

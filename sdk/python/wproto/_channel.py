@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
@@ -27,18 +28,26 @@ class Channel:
         self.batch: list[Job] = []  # the batch that is being run
         self.running: Job | None = None
         self.nested: dict[int, NestedJob] = {}
+        self._thread = threading.get_ident()
         self._ids = itertools.count(1)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._on_input: set[Callable[[], object]] = set()
 
     def receive(self, timeout: float | None) -> None:
+        self._own_thread()
         self.wire.receive(timeout, self.deliver)
         for callback in tuple(self._on_input):
             callback()
 
     def send(self, message: dict[str, Any]) -> None:
+        self._own_thread()
         data, blobs = self.wire.codec.encode({"jsonrpc": "2.0", **message}, around=-1)
         self.wire.write(self.wire.codec.frame(data[:-1], blobs))
+
+    def _own_thread(self) -> None:
+        """The wire has no lock, so another thread must not reach it."""
+        if threading.get_ident() != self._thread:
+            raise RuntimeError("a Job can be used only on its handler's thread")
 
     def request(self, nested: NestedJob, method: str, params: Any, meta: dict[str, Any]) -> None:
         if params is not None and not isinstance(params, dict | list | tuple):
@@ -79,7 +88,7 @@ class Channel:
             return loop.run_until_complete(task)
 
         def watch() -> None:
-            if self.wire.ended:
+            if self.wire.ended and self.wire.source in watched:
                 loop.remove_reader(self.wire.source)
             if job._cancelled:
                 self._on_input.discard(watch)

@@ -18,7 +18,7 @@ class Codec:
         self.use_blobs = False
         self.overflowed = False  # whether the last line held a number beyond a double
         self._blobs: Blobs = {}
-        self._decode = json.JSONDecoder(parse_float=self._float, parse_constant=_constant).raw_decode
+        self._decode = vars(json.JSONDecoder(parse_float=self._float, parse_constant=_constant))["scan_once"]
         # JSONEncoder.encode builds this anew for each value, which takes longer than encoding a small one.
         self._encode: Callable[[Any, int], list[str]] = vars(json.encoder)["c_make_encoder"](
             None, self._binary, json.encoder.encode_basestring, None, ":", ",", False, False, False
@@ -29,11 +29,13 @@ class Codec:
         self.overflowed = False
         try:
             text = line.decode()
-            value, end = self._decode(text)
+            value, end = self._decode(text, 0)
             if end != len(text):
                 raise ValueError(f"extra data at character {end}")
             if "\\" in text and ("\\ud" in text or "\\uD" in text):
                 json.dumps(value, ensure_ascii=False).encode()  # fails on half a surrogate pair
+        except StopIteration as stop:
+            raise Refusal(NOT_JSON, f"not JSON: expected a value at character {stop.value}") from None
         except ValueError as error:
             raise Refusal(NOT_JSON, f"not JSON: {error}") from None
         except RecursionError:
@@ -60,7 +62,8 @@ class Codec:
     def frame(self, head: bytes, blobs: Blobs | None) -> bytes:
         """Completes a message that lacks its last brace."""
         if not blobs:
-            self.check(len(head) + 1, 0)
+            if len(head) >= self.line:
+                self.check(len(head) + 1, 0)
             return head + b"}\n"
         refs = b",".join(b'{"ref":"%b","size":%d}' % (ref.encode(), len(data)) for ref, data in blobs.items())
         line = b'%b,"blobs":[%b]}\n' % (head, refs)

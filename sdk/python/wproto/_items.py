@@ -58,4 +58,4 @@ class Items:
         self._codec.check(len(self._list), self._blob_size)
 
     def _result(self, returned: Any) -> tuple[bytes, Blobs | None]:
-        return self._codec.encode(returned) if self._streams else (b"[%b]" % self._list, self._blobs)
+        return self._codec.encode(returned) if self._streams else (b"[%b]" % bytes(self._list), self._blobs)

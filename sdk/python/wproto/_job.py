@@ -20,8 +20,8 @@ class Job:
     """A running job. A handler gets it through a parameter annotated `Job`. Use it on the handler's thread."""
 
     _cancelled = False
-    _credit = 0  # what came by rpc.credit, less what was spent
-    _started = 0.0
+    _credit = 0  # the bytes of items that may still be sent
+    _started: float
     _reported = float("-inf")
 
     def __init__(self, channel: Channel, request: dict[str, Any], refusal: Refusal | None) -> None:
@@ -86,7 +86,9 @@ class Job:
             raise ValueError(f"unknown log level {level!r}: use one of {', '.join(LEVELS)}")
         if LEVELS.index(level) < self._channel.log_level:
             return
-        if not (self._can("log") and self._notify("rpc.log", level=level, message=clean(message), fields=fields or None)):
+        if not (
+            self._can("log") and self._notify("rpc.log", level=level, message=clean(message), fields=fields or None)
+        ):
             print(f"{level}: {message}", *([fields] if fields else []), file=sys.stderr)
 
     def start(self, method: str, params: Any = None, *, pool: str = "", timeout: float | None = None) -> NestedJob:

@@ -57,7 +57,9 @@ class Method:
             params = dict(zip(self._positional, params, strict=False))
         extra = {name: value for name, value in params.items() if name not in self._named}
         for name in extra:
-            if Parameter.VAR_KEYWORD not in self._kinds or any(p.name == name and _is_job(p.annotation) for p in self._all):
+            if Parameter.VAR_KEYWORD not in self._kinds or any(
+                p.name == name and _is_job(p.annotation) for p in self._all
+            ):
                 raise _invalid(name, f"is not a parameter of {self.name}")
         args: list[Any] = []
         kwargs: dict[str, Any] = {}

@@ -21,6 +21,7 @@ from ._method import Method
 from ._wire import Wire
 
 _TICKETS, _PIPE_IN, _PIPE_OUT = 3, 4, 5
+_RESULT, _ERROR = b',"result":', b',"error":'
 _PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
 Hooks = list[Callable[..., Any]]
 
@@ -31,7 +32,7 @@ class Application:
     on_start: Hooks = field(default_factory=list)
     before_job: Hooks = field(default_factory=list)
     after_job: Hooks = field(default_factory=list)
-    on_stop: Hooks = field(default_factory=list)
+    on_shutdown: Hooks = field(default_factory=list)
 
 
 class Session:
@@ -62,7 +63,7 @@ class Session:
             self.channel.running._cancelled = True
 
     def stop(self) -> int:
-        clean = self._run_all(self._app.on_stop if self._started else [])
+        clean = self._run_all(self._app.on_shutdown if self._started else [])
         self.channel.close()
         return 0 if clean else 70
 
@@ -87,7 +88,7 @@ class Session:
             if not self._started:
                 self.start(None)
             data, blobs = self._run(method, job)
-            reply = self._reply(number, b"result", data, blobs)
+            reply = self._reply(number, _RESULT, data, blobs)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -146,10 +147,8 @@ class Session:
         return clean
 
     def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> bytes:
-        if type(number) is int:
-            head = b'{"jsonrpc":"2.0","id":%d,"%b":%b' % (number, member, data)
-        else:
-            head = b'{"jsonrpc":"2.0","id":%b,"%b":%b' % (self._codec.encode(number)[0], member, data)
+        spelled = str(number).encode() if type(number) is int else self._codec.encode(number)[0]
+        head = b"".join((b'{"jsonrpc":"2.0","id":', spelled, member, data))
         return self._codec.frame(head + b',"meta":{"retire":true}' if self._retired else head, blobs)
 
     def _error_reply(self, number: Any, error: dict[str, Any]) -> bytes:
@@ -162,7 +161,7 @@ class Session:
             {**error, "message": error["message"][: self._codec.line // 16], "data": brief},
         ):
             try:
-                return self._reply(number, b"error", *self._codec.encode(shorter))
+                return self._reply(number, _ERROR, *self._codec.encode(shorter))
             except Refusal:
                 continue
         return b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
@@ -188,7 +187,9 @@ class Session:
         except Exception as error:
             self._exit_status = 78
             cause = errors.to_wire(error)
-            raise Refusal(errors.START_FAILED, f"start-up failed: {cause['message']}", **cause.get("data", {})) from None
+            raise Refusal(
+                errors.START_FAILED, f"start-up failed: {cause['message']}", **cause.get("data", {})
+            ) from None
         self._started = True
 
     def _initialize(self, number: Any, params: Any) -> bytes:
@@ -215,7 +216,7 @@ class Session:
         channel.capabilities = [name for name in usable if usable[name] and name in offered]
         methods = [method.describe() for method in self._app.methods.values()]
         result = {"protocol": 1, "pid": os.getpid(), "capabilities": channel.capabilities, "methods": methods}
-        wire.write(self._reply(number, b"result", codec.encode(result)[0]))
+        wire.write(self._reply(number, _RESULT, codec.encode(result)[0]))
 
         for limit in ("line", "depth", "blob"):
             if (value := _member(params.get("limits"), limit, 0)) > 0:

@@ -2,7 +2,6 @@
 
 import os
 import select
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -21,19 +20,19 @@ class Wire:
         self._chunk, self._at = b"", 0
         self._partial: list[bytes] = []  # the start of a line, dropped once it is over the limit
         self._partial_size = 0
-        self._writing = threading.Lock()
 
     def write(self, data: bytes) -> None:
-        with self._writing:
-            done = 0
-            while done < len(data):
-                try:
-                    done += os.write(self.sink, memoryview(data)[done:] if done else data)
-                except BlockingIOError:
-                    select.select([], [self.sink], [])
-                except ConnectionError:
-                    self.ended = True  # the host has gone
+        rest: bytes | memoryview = data
+        while True:
+            try:
+                if (done := os.write(self.sink, rest)) == len(rest):
                     return
+                rest = memoryview(rest)[done:]
+            except BlockingIOError:
+                select.select([], [self.sink], [])
+            except ConnectionError:
+                self.ended = True  # the host has gone
+                return
 
     def receive(self, timeout: float | None, deliver: Callable[[Any, Refusal | None], None]) -> None:
         """Waits for input, and delivers each whole message in it, with the reason to refuse it if there is one."""

@@ -55,9 +55,9 @@ class Worker:
         self._app.after_job.append(hook)
         return hook
 
-    def on_stop(self, hook: F) -> F:
+    def on_shutdown(self, hook: F) -> F:
         """Calls hook() at a clean stop. If it raises, the exit status is 70."""
-        self._app.on_stop.append(hook)
+        self._app.on_shutdown.append(hook)
         return hook
 
     def run(self) -> NoReturn:

@@ -15,7 +15,9 @@ from ._worker import Worker
 __all__ = ["call"]
 
 
-def call(worker: Worker, method: str, params: Any = None, *, args: Any = None, meta: dict[str, Any] | None = None) -> Any:
+def call(
+    worker: Worker, method: str, params: Any = None, *, args: Any = None, meta: dict[str, Any] | None = None
+) -> Any:
     """Starts the worker with `args`, runs one job and stops it, hooks included.
 
     Params and the result pass through JSON, with bytes as blobs, and a generator gives the list of its items.
@@ -40,7 +42,7 @@ def call(worker: Worker, method: str, params: Any = None, *, args: Any = None, m
     if "error" in reply:
         raise JobError(reply["error"])
     if status or "meta" in reply:
-        raise RuntimeError("an after_job or on_stop hook raised an error, which is on stderr")
+        raise RuntimeError("an after_job or on_shutdown hook raised an error, which is on stderr")
     return reply["result"]
 
 
