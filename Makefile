@@ -3,6 +3,7 @@
 export TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wproto-tools
 GOLANGCI_VERSION := v2.13.2
 MAGO_VERSION := 1.29.0
+NATS_VERSION := v2.15.3
 RUFF_VERSION := 0.17.8
 MYPY_VERSION := 2.5.0
 RUFF := "$(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff"
@@ -23,7 +24,7 @@ dist:
 # The race detector needs a C compiler.
 test: build $(NODE_TOOLS)
 	@scripts/need gcc jq libc6-dev php-cli php-fpm php-gd php-laravel-serializable-closure php-psr-log php-sqlite3 php-symfony-config php-symfony-dependency-injection php-symfony-expression-language php-symfony-process phpunit python3
-	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip
+	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip nats-server@$(NATS_VERSION)
 	go test -race ./...
 	cd bench && go test -race ./...
 	cd sdk/php && phpunit
@@ -32,7 +33,7 @@ test: build $(NODE_TOOLS)
 
 # make chaos [SEED=n] [JOBS=n]
 chaos:
-	@scripts/need php-cli
+	@scripts/need php-cli nats-server@$(NATS_VERSION)
 	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
 
 lint: $(NODE_TOOLS)
@@ -53,7 +54,7 @@ demo:
 
 # make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
 bench: $(NODE_TOOLS)
-	@scripts/need php-cli php-fpm php-symfony-process python3
+	@scripts/need php-cli php-fpm php-symfony-process python3 nats-server@$(NATS_VERSION)
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
 
 $(NODE_TOOLS): sdk/node/package-lock.json
