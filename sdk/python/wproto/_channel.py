@@ -116,7 +116,15 @@ class Channel:
             self._loop.close()
 
     def deliver(self, message: Any, refusal: Refusal | None) -> None:
-        if type(message) is list and message:
+        if (
+            type(message) is dict
+            and type(message.get("id")) is int
+            and type(message.get("method")) is str
+            and type(message.get("params")) is dict
+            and message.get("jsonrpc") == "2.0"
+        ):
+            self.queue.append(Job(self, message, refusal))  # the usual job, which needs no sorting
+        elif type(message) is list and message:
             self.queue.append([job for each in message if (job := self._sort(each, refusal))])
         elif job := self._sort(message, refusal):
             self.queue.append(job)

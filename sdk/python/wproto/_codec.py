@@ -18,7 +18,7 @@ class Codec:
         self.use_blobs = False
         self.overflowed = False  # whether the last line held a number beyond a double
         self._blobs: Blobs = {}
-        self._decode = vars(json.JSONDecoder(parse_float=self._float, parse_constant=_constant))["scan_once"]
+        self.scan = vars(json.JSONDecoder(parse_float=self._float, parse_constant=_constant))["scan_once"]
         # JSONEncoder.encode builds this anew for each value, which takes longer than encoding a small one.
         self._encode: Callable[[Any, int], list[str]] = vars(json.encoder)["c_make_encoder"](
             None, self._binary, json.encoder.encode_basestring, None, ":", ",", False, False, False
@@ -29,7 +29,7 @@ class Codec:
         self.overflowed = False
         try:
             text = line.decode()
-            value, end = self._decode(text, 0)
+            value, end = self.scan(text, 0)
             if end != len(text):
                 raise ValueError(f"extra data at character {end}")
             if "\\" in text and ("\\ud" in text or "\\uD" in text):

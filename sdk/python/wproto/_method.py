@@ -41,7 +41,7 @@ class Method:
         if type(params) is dict and len(params) == self._direct_count:
             exact = self._exact
             for name, value in params.items():
-                if type(value) is not exact.get(name) and exact.get(name) is not Parameter.empty:
+                if (wanted := exact.get(name)) is not type(value) and wanted is not Parameter.empty:
                     break
             else:
                 return self.handler(**params)

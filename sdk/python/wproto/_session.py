@@ -22,6 +22,7 @@ from ._wire import Wire
 
 _TICKETS, _PIPE_IN, _PIPE_OUT = 3, 4, 5
 _RESULT, _ERROR = b',"result":', b',"error":'
+_USUAL_REPLY = b'{"jsonrpc":"2.0","id":%d,"result":%b}\n'
 _PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
 Hooks = list[Callable[..., Any]]
 
@@ -48,7 +49,7 @@ class Session:
         while not self._exit_status:
             if queue:
                 entry = queue.popleft()
-                if reply := self._answer_batch(entry) if isinstance(entry, list) else self.answer(entry):
+                if reply := self.answer(entry) if isinstance(entry, Job) else self._answer_batch(entry):
                     wire.write(reply)
             elif wire.ended or self._terminated:
                 return self.stop()
@@ -88,7 +89,8 @@ class Session:
             if not self._started:
                 self.start(None)
             data, blobs = self._run(method, job)
-            reply = self._reply(number, _RESULT, data, blobs)
+            usual = type(number) is int and not blobs and not self._retired and len(data) < self._codec.line - 80
+            reply = _USUAL_REPLY % (number, data) if usual else self._reply(number, _RESULT, data, blobs)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:

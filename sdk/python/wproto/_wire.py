@@ -45,6 +45,8 @@ class Wire:
         if self.ended and self._partial_size:
             self._chunk = b"\n"
         codec = self.codec
+        if self._deliver_usual(deliver):
+            return
         while (end := self._chunk.find(b"\n", self._at)) >= 0:
             line = self._chunk[self._at : end]
             self._at = end + 1
@@ -73,6 +75,29 @@ class Wire:
             self._partial_size += len(rest)
             if self._partial_size > codec.line:
                 self._partial.clear()
+
+    def _deliver_usual(self, deliver: Callable[[Any, Refusal | None], None]) -> bool:
+        """Takes a chunk of short lines in one pass, as far as each is a plain object. Tells whether that was all."""
+        chunk, codec = self._chunk, self.codec
+        if self._partial_size or len(chunk) > codec.line or b'blobs"' in chunk or b"\\u" in chunk:
+            return False
+        try:
+            text = chunk.decode()
+        except UnicodeDecodeError:
+            return False
+        scan, shallow, at = codec.scan, 2 * codec.depth, 0
+        codec.overflowed = False
+        try:
+            while at < len(text):
+                message, end = scan(text, at)
+                if end != text.find("\n", at) or end - at > shallow or codec.overflowed:
+                    break
+                at = end + 1
+                deliver(message, None)
+        except (StopIteration, ValueError, RecursionError):
+            pass  # the line gets a closer look
+        self._at = len(chunk) - len(text[at:].encode())
+        return self._at == len(chunk)
 
     def _fill(self) -> None:
         try:
