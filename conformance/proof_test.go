@@ -76,6 +76,7 @@ var catches = map[string]catch{
 	"ITEM-2/ignores-credit":               fails("items/blob-credit"),
 	"ITEM-2/sends-at-zero":                fails("items/blob-credit"),
 	"ITEM-3/deaf-while-waiting":           hangs("items/cancel-waiting"),
+	"ITEM-3/drops-early-credit":           hangs("items/early-credit"),
 	"ITEM-3/ignores-credit":               hangs("items/credit"),
 	"ITEM-4/always-streams":               fails("items/list"),
 	"ITEM-4/never-stops":                  hangs("items/endless-list"),

@@ -66,7 +66,7 @@ func control(m *message) {
 		i := slices.IndexFunc(jobs, func(job *message) bool { return job != nil && job.id == params["id"] })
 		switch {
 		case m.method == "rpc.credit":
-			if i >= 0 && !on("ITEM-3/ignores-credit") {
+			if i >= 0 && !on("ITEM-3/ignores-credit") && (i == 0 || !on("ITEM-3/drops-early-credit")) {
 				jobs[i].credit += integer(params["bytes"])
 			}
 		case i >= 0:
@@ -88,7 +88,7 @@ func serve() {
 	for {
 		var m *message
 		await(func() bool { return len(queue) > 0 || ended || terminated })
-		if on("INIT-7/newest-first") || on("JOB-8/drops-queue") {
+		if on("INIT-7/newest-first") || on("JOB-8/drops-queue") || on("ITEM-3/drops-early-credit") {
 			time.Sleep(150 * time.Millisecond) // these faults show only once more has been read
 		}
 		update(func() {
