@@ -27,6 +27,9 @@ func (d *Driver) Init(id uint64, submitted time.Time, control Controller) {
 	j.status, j.times.Submitted = Pending, submitted
 }
 
+// SetID gives the job an id in place of Init's number, before the caller has it.
+func (d *Driver) SetID(id string) { d.job.name = id }
+
 // Job returns the caller's side.
 func (d *Driver) Job() *Job { return &d.job }
 

@@ -12,6 +12,7 @@ import (
 // Job is a submitted request. Its methods are safe for concurrent use, and it needs no closing.
 type Job struct {
 	id      uint64
+	name    string // in place of id
 	control Controller
 	done    chan struct{}
 	file    *outputFile
@@ -35,7 +36,12 @@ type Times struct {
 }
 
 // ID returns the job's id, which is unique within its runner.
-func (j *Job) ID() string { return strconv.FormatUint(j.id, 10) }
+func (j *Job) ID() string {
+	if j.name != "" {
+		return j.name
+	}
+	return strconv.FormatUint(j.id, 10)
+}
 
 // Status returns where the job stands now.
 func (j *Job) Status() Status {

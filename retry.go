@@ -93,6 +93,8 @@ func (r *retrier) Submit(ctx context.Context, req Request) (*Job, error) {
 		try = rejectedJob(e)
 	}
 	j.Init(try.id, try.Times().Submitted, j)
+	j.SetID(try.name)
+	j.req.ID = cmp.Or(req.ID, try.name)
 	j.watch(ctx, try)
 	return j.Job(), nil
 }

@@ -119,6 +119,7 @@ func (c *callbacks) attend(job *Job) *Job {
 	}
 	d := &standIn{}
 	d.Init(job.id, job.Times().Submitted, d)
+	d.SetID(job.name)
 	d.job.follows.Store(job)
 	job.Subscribe(c.deliver, func() { d.finishAs(job, job.outcome) })
 	return d.Job()

@@ -30,6 +30,8 @@ type Request struct {
 	Method string
 	Params Payload // an object, an array or absent
 
+	ID string // names the job on a runner that stores jobs, where the same id runs once; others ignore it
+
 	Name, Tag   string        // labels for the handler and the logs
 	Traceparent string        // W3C trace context for the handler
 	Attempt     int           // which try this is; 0 means the first
@@ -96,6 +98,9 @@ func NoWait() Option { return func(s *settings) { s.NoWait = true } }
 
 // OnPool sends the job to the pool of that name among the runner's.
 func OnPool(name string) Option { return func(s *settings) { s.Pool = name } }
+
+// WithID sets [Request.ID].
+func WithID(id string) Option { return func(s *settings) { s.ID = id } }
 
 // WithLabels gives the job a name and a tag, which its handler can read.
 func WithLabels(name, tag string) Option { return func(s *settings) { s.Name, s.Tag = name, tag } }

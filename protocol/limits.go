@@ -55,7 +55,7 @@ func (m *Message) length(limit int) int {
 	const envelope, escaped = 256, 6
 	bound := envelope + len(m.Payload.json) + len(m.ID.raw) + escaped*len(m.Method) + envelope*len(m.Payload.blobs)
 	if m.Meta != nil {
-		bound += envelope + escaped*(len(m.Meta.Name)+len(m.Meta.Tag)+len(m.Meta.Traceparent)+len(m.Meta.Pool)+len(m.Meta.OutputFile))
+		bound += envelope + escaped*(len(m.Meta.ID)+len(m.Meta.Name)+len(m.Meta.Tag)+len(m.Meta.Traceparent)+len(m.Meta.Pool)+len(m.Meta.OutputFile))
 	}
 	if bound <= limit && m.Error == nil {
 		return bound

@@ -71,6 +71,7 @@ type Meta struct {
 	Tag         string `json:"tag,omitempty"`
 	Traceparent string `json:"traceparent,omitempty"`
 
+	ID           string `json:"id,omitempty"`
 	QueueTimeout int64  `json:"queue_timeout,omitempty"` // milliseconds, for a worker that has a queue
 	Credit       int    `json:"credit,omitempty"`        // bytes
 	Output       bool   `json:"output,omitempty"`

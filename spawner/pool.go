@@ -54,6 +54,17 @@ func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, err
 // Methods returns what the workers listed in their handshake. Plain workers list nothing.
 func (p *Pool) Methods() []protocol.Method { return p.s.traits.Load().methods }
 
+// Slots returns how many jobs the workers can run at once, or 0 and the reason why jobs are rejected now.
+func (p *Pool) Slots() (int, error) {
+	s := p.s
+	s.lock()
+	defer s.unlock()
+	if err := s.refusal(); err != nil {
+		return 0, err
+	}
+	return s.size * s.traits.Load().slots, nil
+}
+
 // Resize changes how many workers run jobs at once. It does not wait: workers start, or finish their jobs and stop, in
 // the background.
 func (p *Pool) Resize(workers int) error {

@@ -110,11 +110,7 @@ func (s *scheduler) snapshot() (stats Stats, execs []process) {
 		Started: c.started, Crashed: c.crashed, StartFailures: c.startFailures, Generation: s.gen.number,
 	}
 	stats.Outcomes[wproto.Completed] = c.completed
-	if s.closing {
-		stats.Err = closed()
-	} else if s.broken != nil {
-		stats.Err = s.broken
-	}
+	stats.Err = s.refusal()
 	for _, m := range s.members {
 		if m.state == starting {
 			continue
@@ -128,4 +124,15 @@ func (s *scheduler) snapshot() (stats Stats, execs []process) {
 		stats.Workers, execs = append(stats.Workers, w), append(execs, m.exec)
 	}
 	return stats, execs
+}
+
+// refusal returns why jobs are rejected now, if they are.
+func (s *scheduler) refusal() error {
+	if s.closing {
+		return closed()
+	}
+	if s.broken != nil {
+		return s.broken
+	}
+	return nil
 }

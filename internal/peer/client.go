@@ -67,7 +67,7 @@ func (c *Client) NextID() uint64 {
 func (c *Client) Send(req *wproto.Request, job *wproto.Driver) uint64 { return c.send(req, job, 0) }
 
 func (c *Client) send(req *wproto.Request, job *wproto.Driver, parent uint64) uint64 {
-	m := message(req)
+	m := Message(req)
 	if parent != 0 {
 		m.Meta = cmp.Or(m.Meta, &protocol.Meta{})
 		m.Meta.Parent = parent

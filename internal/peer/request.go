@@ -8,13 +8,13 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// message returns req as a request with no id. It is the inverse of requestOf.
-func message(req *wproto.Request) protocol.Message {
+// Message returns req as a request with no id. It is the inverse of [RequestOf].
+func Message(req *wproto.Request) protocol.Message {
 	m := protocol.Message{Method: req.Method, Payload: req.Params}
 	meta := protocol.Meta{
 		Timeout: milliseconds(req.Timeout), QueueTimeout: milliseconds(req.QueueTimeout), Attempt: req.Attempt,
 		Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent,
-		Watch: req.Watch, Pool: req.Pool, Depth: req.Depth,
+		ID: req.ID, Watch: req.Watch, Pool: req.Pool, Depth: req.Depth,
 	}
 	if meta.Output = req.WantsOutput(); req.Stream || meta.Output {
 		meta.Credit, meta.List = creditWindow, !req.Stream
@@ -25,11 +25,12 @@ func message(req *wproto.Request) protocol.Message {
 	return m
 }
 
-func requestOf(m *protocol.Message) wproto.Request {
+// RequestOf returns the request that m stands for.
+func RequestOf(m *protocol.Message) wproto.Request {
 	req := wproto.Request{Method: m.Method, Params: m.Payload}
 	if meta := m.Meta; meta != nil {
 		req.Timeout, req.QueueTimeout, req.Attempt = duration(meta.Timeout), duration(meta.QueueTimeout), meta.Attempt
-		req.Name, req.Tag, req.Traceparent = meta.Name, meta.Tag, meta.Traceparent
+		req.ID, req.Name, req.Tag, req.Traceparent = meta.ID, meta.Name, meta.Tag, meta.Traceparent
 		req.Watch, req.Pool, req.Depth, req.OutputFile = meta.Watch, meta.Pool, meta.Depth, meta.OutputFile
 		if req.Stream = meta.Credit > 0 && !meta.List; meta.Output {
 			req.Output = wproto.OutputLive
@@ -58,7 +59,7 @@ func Check(req *wproto.Request, limits protocol.Limits) *wproto.Error {
 	if req.Input != nil {
 		return Errorf(protocol.CodeUnavailable, "live input is only for a command on a local pool")
 	}
-	m := message(req)
+	m := Message(req)
 	m.ID = protocol.IntID(math.MaxInt64) // as long as any that it will get
 	if err := limits.Check(&m); err != nil {
 		return Errorf(err.Code, "%s", err.Message)
@@ -69,5 +70,5 @@ func Check(req *wproto.Request, limits protocol.Limits) *wproto.Error {
 // Size returns an upper bound on the bytes that req takes on the wire, unless its labels need escapes.
 func Size(req *wproto.Request) int {
 	const envelope = 96
-	return envelope + req.Params.Size() + len(req.Method) + len(req.Name) + len(req.Tag) + 2*len(req.Traceparent)
+	return envelope + req.Params.Size() + len(req.Method) + len(req.ID) + len(req.Name) + len(req.Tag) + 2*len(req.Traceparent)
 }

@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/spawner"
+)
+
+const pullWait = 500 * time.Millisecond
+
+// consumer is one call of Consume.
+type consumer struct {
+	*Queue
+	pool     *spawner.Pool
+	pulling  context.Context // ends when the drain begins
+	busy     atomic.Int64    // deliveries that take up room in the pool
+	freed    chan struct{}
+	running  sync.Map // a channel for each holder, which has it look at its claim
+	handlers sync.WaitGroup
+}
+
+// Consume runs the queue's jobs on pool, taking only as many as that has room for, and none while its workers cannot
+// start. When ctx ends, it lets the jobs that have started finish, stores their outcomes and returns nil. Closing the
+// pool cuts that short. It fails if the pool, the Queue or the connection is closed first.
+func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
+	pulling, drain := context.WithCancel(ctx)
+	defer drain()
+	c := &consumer{Queue: q, pool: pool, pulling: pulling, freed: make(chan struct{}, 1)}
+	stops, err := q.nc.Subscribe(q.subject("stop", "*"), func(m *nats.Msg) {
+		if look, ok := c.running.Load(m.Subject[strings.LastIndexByte(m.Subject, '.')+1:]); ok {
+			nudge(look.(chan struct{}))
+		}
+	})
+	if err == nil {
+		err = c.pull()
+		drain()
+		c.handlers.Wait()
+		_ = stops.Unsubscribe()          // fails only if it has already ended
+		_ = q.nc.FlushTimeout(replyWait) // a lost acknowledgement costs only a redelivery
+	}
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("cannot consume queue %s: %w", q.cfg.Queue, err)
+	}
+	return nil
+}
+
+func (c *consumer) pull() error {
+	var source jetstream.Consumer
+	err := c.persist(c.pulling, func(ctx context.Context) (err error) {
+		// Each consumer bounds what it holds. The default MaxAckPending would cap all of them together at 1000 jobs.
+		source, err = c.jobs.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+			Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, AckWait: c.cfg.Lease / 2,
+			MaxAckPending: -1, MaxDeliver: -1, MaxWaiting: 1 << 16,
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	recheck := time.NewTicker(pause)
+	defer recheck.Stop()
+	for c.pulling.Err() == nil {
+		slots, err := c.pool.Slots()
+		room := slots - int(c.busy.Load())
+		switch {
+		case errors.Is(err, wproto.ErrClosed):
+			return err
+		case err == nil && slots == 0:
+			return errors.New("the pool has no worker command")
+		case c.life.Err() != nil:
+			return errors.New("the queue is closed")
+		case c.nc.IsClosed():
+			return nats.ErrConnectionClosed
+		case room <= 0 || !c.nc.IsConnected():
+			select {
+			case <-c.freed:
+			case <-recheck.C:
+			case <-c.pulling.Done():
+			}
+		default:
+			if err := c.fetch(source, room); errors.Is(err, jetstream.ErrConsumerDeleted) {
+				return err
+			} else if err != nil {
+				c.cfg.Logger.Warn("cannot pull jobs", "error", err)
+				sleep(c.pulling, pullWait)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *consumer) fetch(source jetstream.Consumer, room int) error {
+	batch, err := source.Fetch(room, jetstream.FetchMaxWait(pullWait))
+	if err != nil {
+		return err
+	}
+	for m := range batch.Messages() {
+		c.busy.Add(1)
+		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject()), holder: c.unique()}
+		c.handlers.Go(d.handle)
+	}
+	return batch.Error()
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

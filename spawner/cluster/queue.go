@@ -1,0 +1,162 @@
+// Package cluster runs jobs on many machines, through a NATS JetStream server of version 2.11 or later.
+//
+// A job waits in a work-queue stream. A second stream holds one record for each id and attempt, which changes only by
+// compare-and-set: a consumer creates it as a claim before it starts the job, renews it while the job runs, and turns
+// it into the outcome before it acknowledges. An outcome is final, and is the only record that expires.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Config describes a queue. Only Queue is required.
+type Config struct {
+	// Queue is its name: up to 64 letters, digits, - or _.
+	Queue string
+	// Retention is how long an outcome is kept, and with it the memory of its id; at least a second. By default it is
+	// what the queue already has, or 24 h.
+	Retention time.Duration
+	// Replicas is how many servers hold the queue; by default what it already has, or 1.
+	Replicas int
+	// Lease is the silence after which this consumer's machine counts as dead; 30 s by default, and at least 100 ms.
+	Lease time.Duration
+	// Logger is hclog.Default() by default.
+	Logger hclog.Logger
+}
+
+// Queue is a [wproto.Runner] whose jobs run wherever [Queue.Consume] is called. It is safe for concurrent use.
+type Queue struct {
+	cfg           Config
+	nc            *nats.Conn
+	js            jetstream.JetStream
+	jobs, records jetstream.Stream
+	self          string // unique to this Queue
+	serial        atomic.Uint64
+	notices       *nats.Subscription
+
+	life context.Context // ends with Close
+	end  context.CancelFunc
+	work sync.WaitGroup // the sweep and cancellations; added to under mu
+
+	mu      sync.Mutex
+	closed  bool
+	waiting map[string][]*waiter // by key
+}
+
+const durable = "consumers"
+
+var validName = regexp.MustCompile(`^[\w-]{1,64}$`)
+
+// Open creates or finds a queue. The caller must Close it before nc, which should reconnect without limit.
+func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Queue, error) {
+	cfg.Lease, cfg.Logger = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Logger, hclog.Default())
+	switch {
+	case !validName.MatchString(cfg.Queue):
+		return nil, fmt.Errorf("a queue name has 1 to 64 letters, digits, - or _, unlike %.80q", cfg.Queue)
+	case cfg.Retention != 0 && cfg.Retention < time.Second:
+		return nil, fmt.Errorf("retention must be at least 1s, not %v", cfg.Retention)
+	case cfg.Lease < 100*time.Millisecond:
+		return nil, fmt.Errorf("the lease must be at least 100ms, not %v", cfg.Lease)
+	case cfg.Replicas < 0:
+		return nil, fmt.Errorf("replicas must be at least 1, not %d", cfg.Replicas)
+	}
+	q := &Queue{cfg: cfg, nc: nc, self: rand.Text()[:20], waiting: map[string][]*waiter{}}
+	if err := q.open(ctx); err != nil {
+		return nil, fmt.Errorf("cannot open queue %s on JetStream: %w", cfg.Queue, err)
+	}
+	q.life, q.end = context.WithCancel(context.Background())
+	q.work.Go(q.sweep)
+	return q, nil
+}
+
+func (q *Queue) open(ctx context.Context) (err error) {
+	if q.js, err = jetstream.New(q.nc); err != nil {
+		return err
+	}
+	if q.jobs, err = q.stream(ctx, "job", jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}); err != nil {
+		return err
+	}
+	// Direct gets stay off, since a replica could answer one with a stale record.
+	if q.records, err = q.stream(ctx, "record", jetstream.StreamConfig{MaxMsgsPerSubject: 1, AllowMsgTTL: true}); err != nil {
+		return err
+	}
+	found := q.records.CachedInfo().Config
+	if !found.AllowMsgTTL {
+		return errors.New("it takes nats-server 2.11 or later")
+	}
+	if q.cfg.Retention, err = time.ParseDuration(found.Metadata["retention"]); err != nil {
+		return fmt.Errorf("the retention in the metadata of stream %s: %w", found.Name, err)
+	}
+	if q.notices, err = q.nc.Subscribe(q.subject("done", q.self+".*.*"), q.noticed); err != nil {
+		return err
+	}
+	return q.notices.SetPendingLimits(-1, -1) // there is one for each job in flight
+}
+
+// stream finds or creates a stream, and changes only those settings that the Config names.
+func (q *Queue) stream(ctx context.Context, kind string, cfg jetstream.StreamConfig) (jetstream.Stream, error) {
+	cfg.Name, cfg.Subjects = "wproto-"+q.cfg.Queue+"-"+kind+"s", []string{q.subject(kind, "*.*")}
+	cfg.Replicas = q.cfg.Replicas
+	cfg.Metadata = map[string]string{"retention": cmp.Or(q.cfg.Retention, 24*time.Hour).String()}
+	s, err := q.js.Stream(ctx, cfg.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if s, err = q.js.CreateStream(ctx, cfg); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			s, err = q.js.Stream(ctx, cfg.Name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	found := s.CachedInfo().Config
+	if found.Metadata["retention"] == "" {
+		return nil, fmt.Errorf("stream %s exists, and is not wproto's", cfg.Name)
+	}
+	if q.cfg.Retention == 0 {
+		cfg.Metadata = found.Metadata
+	}
+	if cfg.Replicas = cmp.Or(cfg.Replicas, found.Replicas); cfg.Replicas == found.Replicas && cfg.Metadata["retention"] == found.Metadata["retention"] {
+		return s, nil
+	}
+	found.Replicas, found.Metadata["retention"] = cfg.Replicas, cfg.Metadata["retention"]
+	return q.js.UpdateStream(ctx, found)
+}
+
+func (q *Queue) subject(kind, rest string) string {
+	return "wproto." + q.cfg.Queue + "." + kind + "." + rest
+}
+
+// unique returns a name that nobody else makes.
+func (q *Queue) unique() string { return q.self + "-" + strconv.FormatUint(q.serial.Add(1), 10) }
+
+// Close stops waiting for jobs, once the cancellations asked for so far are stored. The jobs stay queued or running,
+// for [Queue.Attach]; here they end as cancelled, with a message that says so. Consume should have returned first.
+func (q *Queue) Close() error {
+	for _, w := range q.waiters() {
+		if w.ctx.Err() != nil {
+			w.abandon()
+		}
+	}
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+	q.end()
+	q.work.Wait()
+	_ = q.notices.Unsubscribe() // fails only if it has already ended
+	for _, w := range q.waiters() {
+		w.giveUp(errors.New("the queue was closed"))
+	}
+	return nil
+}
