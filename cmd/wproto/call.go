@@ -26,7 +26,7 @@ func callCommand(con *console) *cobra.Command {
   wproto call greet --arg name=Ada --arg times=2 -- php worker.php
   wproto call resize '{"width":200}' --blob image=in.jpg --save out.jpg -- php worker.php`,
 	}
-	flags := addPoolFlags(cmd).calling(cmd)
+	flags := addPoolFlags(cmd).calling(cmd).sending(cmd)
 	var c call
 	f := cmd.Flags()
 	f.BoolVar(&c.stream, "stream", false, "print each item as a JSON line, as it comes")
@@ -34,6 +34,7 @@ func callCommand(con *console) *cobra.Command {
 	blobs := f.StringArray("blob", nil, "pass a file as a blob parameter, as `NAME=FILE`; - is stdin; can be repeated")
 	f.StringVar(&c.save, "save", "", "write a blob result, or with --stream the blob items, to `FILE`; - is stdout")
 	f.StringVar(&c.jobOutput, "job-output", "", "pass on what the job prints, or append it to a file: `live|FILE`")
+	f.StringVar(&c.id, "id", "", "with --queue, give the job this `ID`; the same id submitted twice runs once")
 	detach := addDetachFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		own, command, err := splitArgs(cmd, args, 1, "METHOD", "JSON")
@@ -46,6 +47,9 @@ func callCommand(con *console) *cobra.Command {
 		}
 		if err := cmp.Or(detach.check(cmd, "stream", "save", "job-output"), c.check()); err != nil {
 			return err
+		}
+		if cmd.Flags().Changed("id") && c.id == "" {
+			return errors.New("--id is empty")
 		}
 		var params wproto.Payload
 		if len(own) > 1 {
@@ -65,7 +69,9 @@ func callCommand(con *console) *cobra.Command {
 			}
 			c.params = map[string]any(c.members)
 		}
-		if detach.on {
+		if detach.on && flags.queue.on() {
+			return c.enqueue(cfg, &flags.jobFlags)
+		} else if detach.on {
 			if err := c.members.settle(c.method, sync.OnceValues(func() ([]protocol.Method, error) { return askMethods(cfg) })); err != nil {
 				return err
 			}
@@ -78,6 +84,7 @@ func callCommand(con *console) *cobra.Command {
 
 // call is one job, and where its channels go.
 type call struct {
+	id        string
 	method    string
 	params    any
 	members   members // the same map as params, if flags added to them
@@ -99,6 +106,9 @@ func (c *call) check() error {
 }
 
 func (c *call) options(con *console, out *printer) (opts []wproto.Option) {
+	if c.id != "" {
+		opts = append(opts, wproto.WithID(c.id))
+	}
 	if isTerminal(con.file) {
 		opts = append(opts, drawProgress(con))
 	}
@@ -120,6 +130,19 @@ func (c *call) values(ctx context.Context, r wproto.Runner, opts []wproto.Option
 	}
 }
 
+// enqueue leaves the job on a queue.
+func (c *call) enqueue(cfg spawner.Config, jobs *jobFlags) error {
+	if jobs.retries > 0 {
+		return errors.New("--retries on a queue needs a caller that stays, so it cannot be used with --detach")
+	}
+	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return nil, nil }) // fails only if asking does
+	req, err := wproto.NewRequest(c.method, c.params, wproto.WithID(c.id), wproto.WithTraceparent(jobs.traceparent))
+	if err != nil {
+		return failure(err)
+	}
+	return jobs.queue.enqueue(cfg, req)
+}
+
 func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error) {
 	sig := watchSignals()
 	var file *saved
@@ -134,7 +157,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 		return startFailure(err, sig)
 	}
 	defer pool.close()
-	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return pool.Methods(), nil }) // fails only if asking does
+	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return pool.methods(), nil }) // fails only if asking does
 	context.AfterFunc(sig.term, pool.close)
 	context.AfterFunc(sig.first, func() {
 		if sig.term.Err() == nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ import (
 const exitStillRunning = 75
 
 func detachedCommands(con *console) []*cobra.Command {
-	return []*cobra.Command{psCommand(con), waitCommand(con), logsCommand(con), killCommand()}
+	return []*cobra.Command{psCommand(con), waitCommand(con), logsCommand(con), killCommand(con)}
 }
 
 // storeCommand makes a command that works on the user's detached jobs.
@@ -35,6 +36,31 @@ func storeCommand(use, short, example string, args cobra.PositionalArgs, run fun
 		}
 		return run(cmd, store, args)
 	}}
+}
+
+// orOnQueue lets a store command take a queue's flags. With them it calls run, and leaves the store alone.
+func orOnQueue(cmd *cobra.Command, run func(q *queueFlags, id string) error) *cobra.Command {
+	queue, local := addQueueFlags(cmd), cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		if err := queue.check("signal"); err != nil {
+			return err
+		} else if queue.on() {
+			return run(queue, ids[0])
+		}
+		return local(cmd, ids)
+	}
+	return cmd
+}
+
+// waitStatus ends wait as the job ended.
+func waitStatus(done bool, outcome wproto.Outcome) error {
+	switch {
+	case !done:
+		return exitWith(exitStillRunning)
+	case outcome.Error != nil:
+		return exitWith(max(exitFailure, peer.ExitStatus(exitAs(outcome.Error)))) // a worker can crash with status 0
+	}
+	return nil
 }
 
 func show(con *console, s string) error {
@@ -73,14 +99,16 @@ func psCommand(con *console) *cobra.Command {
 func waitCommand(con *console) *cobra.Command {
 	var asJSON bool
 	var limit time.Duration
+	limited := func(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+		if cmd.Flags().Changed("timeout") {
+			return context.WithTimeout(cmd.Context(), limit)
+		}
+		return context.WithCancel(cmd.Context())
+	}
 	cmd := storeCommand("wait ID", "Wait for a detached job, and exit as it did", `  id=$(wproto run --detach -- make release)
   wproto wait "$id" --timeout 10m`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
-		ctx := cmd.Context()
-		if cmd.Flags().Changed("timeout") {
-			var cancel func()
-			ctx, cancel = context.WithTimeout(ctx, limit)
-			defer cancel()
-		}
+		ctx, cancel := limited(cmd)
+		defer cancel()
 		job, err := store.Wait(ctx, ids[0])
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return failure(err)
@@ -96,19 +124,15 @@ func waitCommand(con *console) *cobra.Command {
 		case job.Method != wproto.RunCommand:
 			printErr = show(con, job.Outcome.Result.String()+"\n")
 		}
-		switch {
-		case printErr != nil:
-			return printErr
-		case !job.Done():
-			return exitWith(exitStillRunning)
-		case job.Outcome.Error != nil:
-			return exitWith(max(exitFailure, peer.ExitStatus(exitAs(job.Outcome.Error)))) // a worker can crash with status 0
-		}
-		return nil
+		return cmp.Or(printErr, waitStatus(job.Done(), job.Outcome))
 	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the job as JSON")
 	cmd.Flags().Var((*duration)(&limit), "timeout", "exit with 75 after `TIME`, and leave the job running")
-	return cmd
+	return orOnQueue(cmd, func(q *queueFlags, id string) error {
+		ctx, cancel := limited(cmd)
+		defer cancel()
+		return q.wait(ctx, con, id, asJSON)
+	})
 }
 
 func logsCommand(con *console) *cobra.Command {
@@ -153,7 +177,7 @@ func logsCommand(con *console) *cobra.Command {
 	return cmd
 }
 
-func killCommand() *cobra.Command {
+func killCommand(con *console) *cobra.Command {
 	var name string
 	cmd := storeCommand("kill ID", "Cancel a detached job, or send it a signal", `  wproto kill "$id"
   wproto kill "$id" --signal HUP`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) (err error) {
@@ -170,5 +194,5 @@ func killCommand() *cobra.Command {
 		return nil
 	})
 	cmd.Flags().StringVarP(&name, "signal", "s", "", "only send the signal `NAME`, such as HUP, STOP or CONT")
-	return cmd
+	return orOnQueue(cmd, func(q *queueFlags, id string) error { return q.kill(con, id) })
 }

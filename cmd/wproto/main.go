@@ -44,7 +44,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(callCommand(con), describeCommand(con), mapCommand(con), runCommand(con), serveCommand(con), conformanceCommand())
-	root.AddCommand(initCommand(con))
+	root.AddCommand(consumeCommand(con), initCommand(con))
 	root.AddCommand(detachedCommands(con)...)
 	broken := make(chan error, 1) // the help drops its write errors
 	root.SetOut(reporting{os.Stdout, broken})

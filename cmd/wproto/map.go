@@ -24,7 +24,7 @@ func mapCommand(con *console) *cobra.Command {
   find . -name '*.jpg' | wproto map resize --lines path -j 8 -- php worker.php
   find . -name '*.log' | wproto map --exec -- gzip {}`,
 	}
-	flags := addPoolFlags(cmd).sized(cmd).calling(cmd)
+	flags := addPoolFlags(cmd).sized(cmd).calling(cmd).sending(cmd)
 	path := cmd.Flags().String("input", "-", "read `FILE`; - is stdin")
 	name := cmd.Flags().String("lines", "", "read plain text, and pass each line as the parameter `NAME`")
 	jobOutput := cmd.Flags().String("job-output", "", "add what each job prints to its line, in base64, or append it to a file: `capture|FILE`")
@@ -39,6 +39,9 @@ func mapCommand(con *console) *cobra.Command {
 		prepare := m.ofMethod
 		if m.exec = *exec; m.exec {
 			prepare = m.ofCommand
+		}
+		if err := flags.queue.check("exec", "queue-size"); err != nil {
+			return err
 		}
 		cfg, err := prepare(cmd, args, flags, con)
 		if err != nil {
@@ -97,13 +100,11 @@ func (m *mapping) ofCommand(cmd *cobra.Command, args []string, flags *poolFlags,
 	if err != nil {
 		return cfg, err
 	}
-	for _, name := range []string{
+	if err := refuseFlags(cmd, "is for workers, and --exec has none",
 		"lines", "job-output", "args", "pool", "traceparent", "start-timeout", "start-workers", "memory-limit",
 		"max-jobs", "max-age", "max-memory", "idle-timeout", "min-workers",
-	} {
-		if cmd.Flags().Changed(name) {
-			return cfg, fmt.Errorf("--%s is for workers, and --exec has none", name)
-		}
+	); err != nil {
+		return cfg, err
 	}
 	cfg, template, err := flags.commandConfig(command, con)
 	m.command, m.json = command, false

@@ -92,11 +92,22 @@ func (p *poolFlags) calling(cmd *cobra.Command) *poolFlags {
 	return p
 }
 
+// sending adds the flags for a command that can send its jobs to a queue.
+func (p *poolFlags) sending(cmd *cobra.Command) *poolFlags {
+	p.queue = addQueueFlags(cmd)
+	return p
+}
+
 // config checks the flags, and returns the pool that they and the worker command describe.
 func (p *poolFlags) config(command []string, con *console) (spawner.Config, error) {
 	cfg := p.cfg
 	cfg.Limits.Blob = int(p.maxBlob)
-	if cfg.Command = command; len(command) == 0 && !p.workerless {
+	if p.queue != nil {
+		if err := p.queue.checkSender(command); err != nil {
+			return cfg, err
+		}
+	}
+	if cfg.Command = command; len(command) == 0 && !p.workerless && !p.queue.on() {
 		return cfg, errors.New("no worker command: put it after --, as in: -- php worker.php")
 	}
 	for _, flag := range []struct {

@@ -13,25 +13,25 @@ import (
 	"github.com/wproto/wproto/spawner/metrics"
 )
 
-// latePool is serve's pool, which exists only from the handshake or the first job on.
+// latePool is a pool that starts after its metrics do: for serve, at the handshake or the first job.
 type latePool struct{ atomic.Pointer[runner] }
 
 // Stats describes an empty pool until there is one.
 func (l *latePool) Stats() spawner.Stats {
 	if pool := l.Load(); pool != nil {
-		return pool.Stats()
+		return pool.local.Stats()
 	}
 	return spawner.Stats{}
 }
 
 // serveMetrics listens at once, and answers until the process ends.
-func serveMetrics(address string, pool metrics.Source, log hclog.Logger) error {
+func serveMetrics(address, name string, pool metrics.Source, log hclog.Logger) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("--metrics: %w", err)
 	}
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
-	server := &http.Server{Handler: metrics.Handler("serve", pool), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+	server := &http.Server{Handler: metrics.Handler(name, pool), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
 	go func() { log.Error("metrics are no longer served", "error", server.Serve(listener)) }()
 	return nil
 }

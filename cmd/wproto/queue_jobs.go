@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/spawner"
+)
+
+// enqueue stores a job, prints its id and leaves it.
+func (q *queueFlags) enqueue(cfg spawner.Config, req wproto.Request) error {
+	sig := watchSignals()
+	queue, err := q.open(sig.first, cfg.Logger)
+	if err != nil {
+		return startFailure(err, sig)
+	}
+	defer queue.close()
+	job, err := queue.Submit(sig.first, withLimits(req, cfg))
+	if err != nil || sig.first.Err() != nil { // a signal cancels the job
+		return startFailure(err, sig)
+	}
+	if _, err := os.Stdout.WriteString(job.ID() + "\n"); err != nil {
+		return failure(fmt.Errorf("job %s is stored, but its id cannot be written: %w", job.ID(), err))
+	}
+	return nil
+}
+
+// follow calls use with a job that was submitted earlier. The job goes on whatever becomes of this process.
+func (q *queueFlags) follow(con *console, id string, use func(*wproto.Job) error) error {
+	queue, err := q.open(context.Background(), hclog.New(&hclog.LoggerOptions{Output: con}))
+	if err != nil {
+		return failure(err)
+	}
+	defer queue.close()
+	job, err := queue.Attach(context.Background(), id)
+	if err != nil {
+		return failure(err)
+	}
+	return use(job)
+}
+
+// wait prints a job's outcome, unless ctx ends first.
+func (q *queueFlags) wait(ctx context.Context, con *console, id string, asJSON bool) error {
+	return q.follow(con, id, func(job *wproto.Job) (printErr error) {
+		select {
+		case <-job.Done():
+		case <-ctx.Done():
+		}
+		outcome, done := job.Outcome()
+		switch {
+		case asJSON:
+			printErr = show(con, outcomeJSON(job, outcome, done))
+		case !done:
+			con.say("job %s has no outcome yet", job.ID())
+		case outcome.Error != nil:
+			con.say("%s", report(outcome.Error))
+		default:
+			printErr = show(con, outcome.Result.String()+"\n")
+		}
+		return cmp.Or(printErr, waitStatus(done, outcome))
+	})
+}
+
+func outcomeJSON(job *wproto.Job, outcome wproto.Outcome, done bool) string {
+	line := struct {
+		ID     string          `json:"id"`
+		Status wproto.Status   `json:"status"`
+		Result json.RawMessage `json:"result,omitempty"`
+		Error  *wproto.Error   `json:"error,omitempty"`
+	}{ID: job.ID(), Status: wproto.Pending, Error: outcome.Error}
+	if done {
+		if line.Status = outcome.Status(); outcome.Error == nil {
+			line.Result = outcome.Result.JSON()
+		}
+	}
+	data, _ := json.Marshal(line) // all of it was read from JSON
+	return string(data) + "\n"
+}
+
+// kill cancels a job and waits for its outcome, which shows that the request has arrived.
+func (q *queueFlags) kill(con *console, id string) error {
+	return q.follow(con, id, func(job *wproto.Job) error {
+		job.Cancel()
+		<-job.Done()
+		return nil
+	})
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/wproto/wproto/spawner"
+)
+
+// service is what serve and consume share: a pool that has metrics, and reloads at SIGHUP.
+type service struct {
+	name, metrics string
+	*signals
+	hangups chan os.Signal
+	pool    latePool
+}
+
+func addServiceFlags(cmd *cobra.Command) *service {
+	s := &service{name: cmd.Name(), hangups: make(chan os.Signal, 1)}
+	cmd.Flags().StringVar(&s.metrics, "metrics", "", "serve /metrics and /healthz over HTTP at `ADDRESS`, such as 127.0.0.1:9100")
+	return s
+}
+
+// begin watches signals and serves metrics. From here on SIGHUP does not end the process.
+func (s *service) begin(log hclog.Logger) error {
+	signal.Notify(s.hangups, syscall.SIGHUP)
+	if s.signals = watchSignals(); s.metrics == "" {
+		return nil
+	}
+	return serveMetrics(s.metrics, s.name, &s.pool, log)
+}
+
+func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
+	select {
+	case <-s.hangups: // the pool is about to load the newest code anyway
+	default:
+	}
+	pool, err := jobs.start(cfg, s.signals)
+	if err != nil {
+		return nil, err
+	}
+	if s.pool.Store(pool); pool.local != nil {
+		go reloadAtEach(s.first, s.hangups, pool, cfg)
+	}
+	return pool, nil
+}
+
+// reloadAtEach reloads the pool at each signal. Signals that come during a reload add up to one more.
+func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, cfg spawner.Config) {
+	for range hangups {
+		if err := pool.local.Reload(ctx, cfg); err == nil {
+			cfg.Logger.Info("reloaded", "generation", pool.local.Stats().Generation)
+		} else if ctx.Err() == nil {
+			cfg.Logger.Error("the reload failed", "error", err)
+		}
+		for i, named := range pool.flags.named {
+			change := cfg
+			change.Command, change.Args = named.command, nil
+			if err := pool.all[i+1].Reload(ctx, change); err != nil && ctx.Err() == nil {
+				cfg.Logger.Error("the reload failed", "pool", named.name, "error", err)
+			}
+		}
+	}
+}
