@@ -31,10 +31,11 @@ test: build $(NODE_TOOLS)
 	cd sdk/python && python3 -m unittest discover -s tests
 	node --test sdk/node/test/*.test.js
 
-# make chaos [SEED=n] [JOBS=n]
+# make chaos [SEED=n] [JOBS=n] [CLUSTER_JOBS=n]
 chaos:
 	@scripts/need php-cli nats-server@$(NATS_VERSION)
 	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
+	go test ./internal/clusterchaos -count=1 -v -jobs $(or $(CLUSTER_JOBS),100000)
 
 lint: $(NODE_TOOLS)
 	@scripts/need gcc libc6-dev php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
