@@ -23,6 +23,7 @@ type consumer struct {
 	*Queue
 	pool     *spawner.Pool
 	pulling  context.Context // ends when the drain begins
+	storing  context.Context // ends when the drain stops waiting for the server
 	busy     atomic.Int64    // deliveries that take up room in the pool
 	freed    chan struct{}
 	running  sync.Map // a channel for each holder, which has it look at its claim
@@ -35,7 +36,9 @@ type consumer struct {
 func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 	pulling, drain := context.WithCancel(ctx)
 	defer drain()
-	c := &consumer{Queue: q, pool: pool, pulling: pulling, freed: make(chan struct{}, 1)}
+	storing, giveUp := context.WithCancel(q.life)
+	defer giveUp()
+	c := &consumer{Queue: q, pool: pool, pulling: pulling, storing: storing, freed: make(chan struct{}, 1)}
 	stops, err := q.nc.Subscribe(q.subject("stop", "*"), func(m *nats.Msg) {
 		if look, ok := c.running.Load(m.Subject[strings.LastIndexByte(m.Subject, '.')+1:]); ok {
 			nudge(look.(chan struct{}))
@@ -44,6 +47,7 @@ func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 	if err == nil {
 		err = c.pull()
 		drain()
+		go func() { c.outlast(); giveUp() }()
 		c.handlers.Wait()
 		_ = stops.Unsubscribe()          // fails only if it has already ended
 		_ = q.nc.FlushTimeout(replyWait) // a lost acknowledgement costs only a redelivery
@@ -52,6 +56,19 @@ func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 		return fmt.Errorf("cannot consume queue %s: %w", q.cfg.Queue, err)
 	}
 	return nil
+}
+
+// outlast returns once a drain should no longer wait for the server: the pool is closed, or the server has been away
+// for long.
+func (c *consumer) outlast() {
+	for seen := time.Now(); sleep(c.storing, pause) && time.Since(seen) < submitWait; {
+		if _, err := c.pool.Slots(); errors.Is(err, wproto.ErrClosed) {
+			return
+		}
+		if c.nc.IsConnected() {
+			seen = time.Now()
+		}
+	}
 }
 
 func (c *consumer) pull() error {

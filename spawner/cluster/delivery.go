@@ -74,7 +74,7 @@ func (d *delivery) settle() (err error) {
 func (d *delivery) mine() bool { return d.record.held() && d.record.Holder == d.holder }
 
 func (d *delivery) write(h head, data []byte) error {
-	r, err := d.swap(d.life, d.key, d.record.revision, h, data)
+	r, err := d.swap(d.storing, d.key, d.record.revision, h, data)
 	if err == nil {
 		d.record = r
 	}

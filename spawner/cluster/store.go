@@ -31,9 +31,8 @@ func (q *Queue) persist(ctx context.Context, request func(context.Context) error
 		try, cancel := context.WithTimeout(context.Background(), replyWait)
 		err := request(try)
 		cancel()
-		api, answered := errors.AsType[*jetstream.APIError](err)
 		switch {
-		case err == nil, answered && api.Code < 500, errors.Is(err, nats.ErrMaxPayload), q.nc.IsClosed():
+		case err == nil, refusedByServer(err), q.nc.IsClosed():
 			return err
 		case ctx.Err() == nil:
 		case ended.IsZero():
@@ -44,6 +43,12 @@ func (q *Queue) persist(ctx context.Context, request func(context.Context) error
 		q.cfg.Logger.Debug("trying the server again", "error", err)
 		time.Sleep(pause)
 	}
+}
+
+// refusedByServer reports whether err is a definite no.
+func refusedByServer(err error) bool {
+	api, answered := errors.AsType[*jetstream.APIError](err)
+	return answered && api.Code < 500 || errors.Is(err, nats.ErrMaxPayload)
 }
 
 // put stores data if the subject's last message is the given revision, and returns the new one.

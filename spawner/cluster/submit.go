@@ -38,8 +38,11 @@ func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 		return nil, err
 	}
 	if err := w.store(data, req.ID != ""); err != nil {
+		defer w.giveUp(err)
+		if refusedByServer(err) {
+			return nil, peer.Errorf(protocol.CodeUnavailable, "the NATS server refused the job: %v", err)
+		}
 		w.Cancel() // it may have been stored
-		w.giveUp(err)
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot tell whether job %q was stored: %w", id, err))
 	}
 	if ctx.Done() != nil {
