@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/spawner"
+	"github.com/wproto/wproto/spawner/cluster"
+)
+
+var clusterLoad = load{workers: 16, callers: 256}
+
+var clusterRows = []row{{
+	name: "Small jobs through JetStream, 16 at once, 256 callers",
+	contenders: []contender{
+		clusterLoad.contender(subject, startBridge, goWorker("wproto")...),
+		clusterLoad.contender("bare JetStream", startBareJetStream),
+	},
+	must: target{peer: "bare JetStream", minRate: 0.7},
+}}
+
+// startNATS starts a server with an empty store, and returns a connection for the callers and one for the consumer.
+func startNATS(c *cleanup) (conns [2]*nats.Conn, err error) {
+	dir, err := os.MkdirTemp("", "wproto-bench-")
+	if err != nil {
+		return conns, err
+	}
+	c.add(func() error { return os.RemoveAll(dir) })
+	server, err := testkit.StartNATS(dir)
+	if err != nil {
+		return conns, err
+	}
+	c.add(func() error { server.Stop(); return nil })
+	for i := range conns {
+		if conns[i], err = nats.Connect(server.URL); err != nil {
+			return conns, err
+		}
+		c.add(func() error { conns[i].Close(); return nil })
+	}
+	return conns, nil
+}
+
+func startBridge(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+	conns, err := startNATS(c)
+	if err != nil {
+		return nil, err
+	}
+	var queues [2]*cluster.Queue
+	for i, nc := range conns {
+		if queues[i], err = cluster.Open(ctx, nc, cluster.Config{Queue: "bench"}); err != nil {
+			return nil, err
+		}
+		c.add(queues[i].Close)
+	}
+	pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+	if err != nil {
+		return nil, err
+	}
+	c.add(pool.Close)
+	ctx, stop := context.WithCancel(ctx)
+	var consumer errgroup.Group
+	consumer.Go(func() error { return queues[1].Consume(ctx, pool) })
+	c.add(func() error { stop(); return consumer.Wait() })
+	return func(ctx context.Context, o Order) (Receipt, error) {
+		return wproto.Call[Receipt](ctx, queues[0], "total", o)
+	}, nil
+}
+
+// startBareJetStream makes the bridge's durable writes and nothing else: it has no workers, leases, expiry or cancellation.
+func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string) (orderFunc, error) {
+	conns, err := startNATS(c)
+	if err != nil {
+		return nil, err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	c.add(func() error { fail(nil); return nil })
+	if err := consumeBare(ctx, c, conns[1], workers, fail); err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(conns[0])
+	if err != nil {
+		return nil, err
+	}
+	var waiting sync.Map
+	_, err = conns[0].Subscribe("done.*", func(msg *nats.Msg) {
+		if reply, ok := waiting.LoadAndDelete(msg.Subject[len("done."):]); ok {
+			reply.(chan []byte) <- msg.Data
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var last atomic.Int64
+	return func(_ context.Context, o Order) (r Receipt, err error) {
+		id, reply := strconv.FormatInt(last.Add(1), 10), make(chan []byte, 1)
+		waiting.Store(id, reply)
+		body, err := json.Marshal(o)
+		if err != nil {
+			return r, err
+		}
+		if _, err := js.Publish(ctx, "jobs."+id, body); err != nil {
+			return r, err
+		}
+		select {
+		case body := <-reply:
+			return r, json.Unmarshal(body, &r)
+		case <-ctx.Done():
+			return r, context.Cause(ctx)
+		}
+	}, nil
+}
+
+// consumeBare claims, totals, stores and acknowledges jobs, as many at once as workers.
+func consumeBare(ctx context.Context, c *cleanup, nc *nats.Conn, workers int, fail func(error)) error {
+	js, err := jetstream.New(nc)
+	if err != nil {
+		return err
+	}
+	_, streamErr := js.CreateStream(ctx, jetstream.StreamConfig{Name: "jobs", Subjects: []string{"jobs.*"}, Retention: jetstream.WorkQueuePolicy})
+	consumer, consumerErr := js.CreateConsumer(ctx, "jobs", jetstream.ConsumerConfig{Durable: "all", MaxAckPending: -1})
+	records, recordsErr := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "records"})
+	if err := errors.Join(streamErr, consumerErr, recordsErr); err != nil {
+		return err
+	}
+	run := func(msg jetstream.Msg) error {
+		id := msg.Subject()[len("jobs."):]
+		claim, err := records.Create(ctx, id, []byte("claimed"))
+		if err != nil {
+			return err
+		}
+		var order Order
+		if err := json.Unmarshal(msg.Data(), &order); err != nil {
+			return err
+		}
+		receipt, err := json.Marshal(total(order))
+		if err != nil {
+			return err
+		}
+		if _, err := records.Update(ctx, id, receipt, claim); err != nil {
+			return err
+		}
+		return errors.Join(nc.Publish("done."+id, receipt), msg.Ack())
+	}
+	slots := make(chan struct{}, workers)
+	pulling, err := consumer.Consume(func(msg jetstream.Msg) {
+		slots <- struct{}{}
+		go func() {
+			if err := run(msg); err != nil {
+				fail(err)
+			}
+			<-slots
+		}()
+	}, jetstream.PullMaxMessages(workers))
+	if err != nil {
+		return err
+	}
+	c.add(func() error { pulling.Stop(); return nil })
+	return nil
+}
