@@ -95,7 +95,9 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if err != nil {
 			return protocol.Welcome{}, err
 		}
-		relay = peer.Relay(pool)
+		if relay = peer.Relay(pool); jobs.queue.on() {
+			relay = relayToQueue(pool)
+		}
 		slots := cfg.Queue // with no more slots than the queue has places, Submit never blocks
 		if jobs.noWait {
 			slots += overflowSlots
