@@ -132,7 +132,7 @@ func TestSilentHolderCrashesItsJobWhichARetryRunsAgain(t *testing.T) {
 
 	late := &delivery{consumer: &consumer{Queue: q, storing: t.Context()}, key: keyOf(job.ID(), 1), holder: claim.Holder, record: claim}
 	require.NoError(t, late.conclude(wproto.Outcome{}))
-	testkit.Failure(t, submit(t, q, job.ID(), "context"), wproto.Crashed)
+	_ = testkit.Failure(t, submit(t, q, job.ID(), "context"), wproto.Crashed)
 }
 
 func TestCancellationAndDeadlines(t *testing.T) {
@@ -153,7 +153,7 @@ func TestCancellationAndDeadlines(t *testing.T) {
 	defer cancel()
 	slow, err := wproto.Submit(ctx, q, "sleep", []int{testkit.Forever})
 	require.NoError(t, err)
-	testkit.Failure(t, slow, wproto.TimedOut)
+	_ = testkit.Failure(t, slow, wproto.TimedOut)
 
 	eventually(t, func() bool { _, err := q.Attach(t.Context(), queued.ID()); return err != nil }) // the outcome expires
 	require.Empty(t, testkit.Lines(t, path))
@@ -178,7 +178,7 @@ func TestPoolWithoutWorkersLeavesJobsToOthers(t *testing.T) {
 	pool := newPool(t, testkit.Shell(`test ! -e '`+broken+`' && exec "$@"`, testkit.Go(t, 1)...))
 	consume(t, q, pool)
 	require.NoError(t, os.WriteFile(broken, nil, 0o600))
-	testkit.Failure(t, submit(t, q, "", "exit", 3), wproto.Crashed)
+	_ = testkit.Failure(t, submit(t, q, "", "exit", 3), wproto.Crashed)
 	first, second := submit(t, q, "", "subtract", 3, 1), submit(t, q, "", "subtract", 4, 1)
 	eventually(t, func() bool { return pool.Stats().Err != nil })
 	work(t, q)
