@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -72,10 +73,17 @@ func (c *consumer) outlast() {
 }
 
 func (c *consumer) pull() error {
-	var source jetstream.Consumer
-	err := c.persist(c.pulling, func(ctx context.Context) (err error) {
+	inbox, err := c.nc.SubscribeSync(c.nc.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = inbox.Unsubscribe() }()             // fails only if it has already ended
+	if err := inbox.SetPendingLimits(-1, -1); err != nil { // the pool's room bounds it
+		return err
+	}
+	err = c.persist(c.pulling, func(ctx context.Context) error {
 		// Each consumer bounds what it holds. The default MaxAckPending would cap all of them together at 1000 jobs.
-		source, err = c.jobs.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		_, err := c.jobs.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 			Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, AckWait: c.cfg.Lease / 2,
 			MaxAckPending: -1, MaxDeliver: -1, MaxWaiting: 1 << 16,
 		})
@@ -87,6 +95,7 @@ func (c *consumer) pull() error {
 	recheck := time.NewTicker(pause)
 	defer recheck.Stop()
 	for c.pulling.Err() == nil {
+		runtime.Gosched() // jobs that are just ending make this a larger pull
 		slots, err := c.pool.Slots()
 		room := slots - int(c.busy.Load())
 		switch {
@@ -105,9 +114,7 @@ func (c *consumer) pull() error {
 			case <-c.pulling.Done():
 			}
 		default:
-			if err := c.fetch(source, room); errors.Is(err, jetstream.ErrConsumerDeleted) {
-				return err
-			} else if err != nil {
+			if err := c.fetch(inbox, room); err != nil {
 				c.cfg.Logger.Warn("cannot pull jobs", "error", err)
 				sleep(c.pulling, pullWait)
 			}
@@ -116,17 +123,27 @@ func (c *consumer) pull() error {
 	return nil
 }
 
-func (c *consumer) fetch(source jetstream.Consumer, room int) error {
-	batch, err := source.Fetch(room, jetstream.FetchMaxWait(pullWait))
-	if err != nil {
+// fetch makes one pull request. jetstream's Fetch subscribes afresh for each, which costs more than a small job.
+func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
+	next := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT.wproto-" + c.cfg.Queue + "-jobs." + durable
+	if err := c.nc.PublishRequest(next, inbox.Subject, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, room, pullWait)); err != nil {
 		return err
 	}
-	for m := range batch.Messages() {
+	for ; room > 0; room-- {
+		m, err := inbox.NextMsg(2 * pullWait)
+		switch {
+		case err != nil:
+			return err
+		case m.Reply == "" && m.Header.Get("Status") == "408": // the request has expired
+			return nil
+		case m.Reply == "":
+			return errors.New(m.Header.Get("Description"))
+		}
 		c.busy.Add(1)
-		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject()), holder: c.unique()}
+		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject), holder: c.unique()}
 		c.handlers.Go(d.handle)
 	}
-	return batch.Error()
+	return nil
 }
 
 func nudge(c chan struct{}) {

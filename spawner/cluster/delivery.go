@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
@@ -16,7 +16,7 @@ import (
 // record says what is left to do.
 type delivery struct {
 	*consumer
-	msg         jetstream.Msg
+	msg         *nats.Msg
 	key, holder string
 	job         head
 	record      record // as last seen
@@ -27,7 +27,7 @@ func (d *delivery) handle() {
 	defer d.vacate()
 	switch err := d.settle(); {
 	case err != nil:
-		d.cfg.Logger.Warn("leaving a job in the queue", "subject", d.msg.Subject(), "error", err)
+		d.cfg.Logger.Warn("leaving a job in the queue", "subject", d.msg.Subject, "error", err)
 		_ = d.msg.NakWithDelay(d.cfg.Lease)
 	case d.record.final():
 		d.tell(d.job.Client, d.key, d.record)
@@ -49,7 +49,7 @@ func (d *delivery) vacate() {
 // settle takes the job as far as this consumer can.
 func (d *delivery) settle() (err error) {
 	var body []byte
-	if d.job, body, err = decodeHead(d.msg.Data()); err != nil {
+	if d.job, body, err = decodeHead(d.msg.Data); err != nil {
 		return err
 	}
 	if slots, _ := d.pool.Slots(); slots == 0 || d.pulling.Err() != nil {
@@ -174,7 +174,7 @@ func (d *delivery) tend(job *wproto.Job, done, look <-chan struct{}) {
 		}
 		_ = d.msg.InProgress()
 		if err := d.renew(); err != nil {
-			d.cfg.Logger.Warn("cannot renew a claim", "subject", d.msg.Subject(), "error", err)
+			d.cfg.Logger.Warn("cannot renew a claim", "subject", d.msg.Subject, "error", err)
 		} else if !d.mine() || d.record.State == stopping {
 			job.Cancel()
 		}
