@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -77,7 +78,7 @@ func startBridge(ctx context.Context, c *cleanup, workers int, command []string)
 	}, nil
 }
 
-// startBareJetStream makes the bridge's durable writes and nothing else: it has no workers, leases, expiry or cancellation.
+// startBareJetStream makes the bridge's durable writes and nothing else: it has no workers, leases or cancellation.
 func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string) (orderFunc, error) {
 	conns, err := startNATS(c)
 	if err != nil {
@@ -110,7 +111,7 @@ func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string
 		if err != nil {
 			return r, err
 		}
-		if _, err := js.Publish(ctx, "jobs."+id, body); err != nil {
+		if _, err := js.Publish(ctx, "jobs."+id, body, jetstream.WithExpectLastSequencePerSubject(0)); err != nil {
 			return r, err
 		}
 		select {
@@ -130,13 +131,13 @@ func consumeBare(ctx context.Context, c *cleanup, nc *nats.Conn, workers int, fa
 	}
 	_, streamErr := js.CreateStream(ctx, jetstream.StreamConfig{Name: "jobs", Subjects: []string{"jobs.*"}, Retention: jetstream.WorkQueuePolicy})
 	consumer, consumerErr := js.CreateConsumer(ctx, "jobs", jetstream.ConsumerConfig{Durable: "all", MaxAckPending: -1})
-	records, recordsErr := js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "records"})
+	_, recordsErr := js.CreateStream(ctx, jetstream.StreamConfig{Name: "records", Subjects: []string{"records.*"}, MaxMsgsPerSubject: 1, AllowMsgTTL: true})
 	if err := errors.Join(streamErr, consumerErr, recordsErr); err != nil {
 		return err
 	}
 	run := func(msg jetstream.Msg) error {
 		id := msg.Subject()[len("jobs."):]
-		claim, err := records.Create(ctx, id, []byte("claimed"))
+		claim, err := js.Publish(ctx, "records."+id, []byte("claimed"), jetstream.WithExpectLastSequencePerSubject(0))
 		if err != nil {
 			return err
 		}
@@ -148,7 +149,8 @@ func consumeBare(ctx context.Context, c *cleanup, nc *nats.Conn, workers int, fa
 		if err != nil {
 			return err
 		}
-		if _, err := records.Update(ctx, id, receipt, claim); err != nil {
+		overClaim := jetstream.WithExpectLastSequencePerSubject(claim.Sequence)
+		if _, err := js.Publish(ctx, "records."+id, receipt, overClaim, jetstream.WithMsgTTL(24*time.Hour)); err != nil {
 			return err
 		}
 		return errors.Join(nc.Publish("done."+id, receipt), msg.Ack())
