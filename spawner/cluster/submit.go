@@ -42,7 +42,9 @@ func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 		if refusedByServer(err) {
 			return nil, peer.Errorf(protocol.CodeUnavailable, "the NATS server refused the job: %v", err)
 		}
-		w.Cancel() // it may have been stored
+		if req.ID == "" || ctx.Err() != nil { // it may have been stored, and no caller will come back for it
+			w.Cancel()
+		}
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("cannot tell whether job %q was stored: %w", id, err))
 	}
 	if ctx.Done() != nil {
