@@ -22,7 +22,7 @@ type Command struct {
 	Terminal *Size    `json:"terminal,omitempty"` // runs it on a terminal, which makes all its output stdout
 }
 
-// Size is a terminal's.
+// Size is the size of a terminal, in characters.
 type Size struct {
 	Rows uint16 `json:"rows"`
 	Cols uint16 `json:"cols"`

@@ -27,13 +27,16 @@ type Case struct {
 	play func(*session)
 }
 
+// DefaultTimeout is how long one case can take, unless Options.Timeout is set.
+const DefaultTimeout = 10 * time.Second
+
 // Options says which worker to check, and how. Only Command is required.
 type Options struct {
-	Command  []string
-	Dir      string
+	Command  []string       // the worker's program and its arguments; no shell is involved
+	Dir      string         // its working directory; by default, this process's
 	Env      []string       // added to this process's environment
 	Run      *regexp.Regexp // selects cases by name; nil selects all
-	Timeout  time.Duration  // for one case; 10 s by default
+	Timeout  time.Duration  // for one case; DefaultTimeout by default
 	Parallel int            // cases at once; 8 by default
 }
 
@@ -51,12 +54,12 @@ const (
 type Result struct {
 	Case       Case
 	Verdict    Verdict
-	Clause     string // the one that was broken
-	Expected   string
-	Got        string
-	Reason     string // why the case was skipped
-	Transcript []string
-	Stderr     string
+	Clause     string   // the one that was broken
+	Expected   string   // what the clause asks for
+	Got        string   // what the worker did instead
+	Reason     string   // why the case was skipped
+	Transcript []string // what was sent and received
+	Stderr     string   // what the worker printed there
 	Elapsed    time.Duration
 
 	moot bool // the case cannot apply to this worker, so skipping it costs no level
@@ -67,7 +70,7 @@ type Report struct {
 	Command []string
 	// Level is the highest at and below which no case failed, and none was skipped for something that the worker lacks.
 	Level               Level
-	Capabilities        []string
-	UnknownCapabilities []string
+	Capabilities        []string // those that the worker listed when it was offered all
+	UnknownCapabilities []string // those among them that the specification does not have
 	Results             []Result // in the order of Cases
 }

@@ -39,7 +39,7 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &suite{spec: spec, timeout: cmp.Or(opts.Timeout, 10*time.Second)}
+	s := &suite{spec: spec, timeout: cmp.Or(opts.Timeout, DefaultTimeout)}
 	probe, err := s.check(ctx, Case{Clauses: []string{"JOB-1"}, play: s.probe})
 	if err != nil {
 		return nil, err

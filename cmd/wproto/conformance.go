@@ -37,7 +37,7 @@ func conformanceCommand() *cobra.Command {
 	flags.StringVar(&f.run, "run", "", "take only the cases whose names match `REGEXP`")
 	flags.StringVar(&f.require, "require", "", "fail if a case at or below `LEVEL` (plain, core or full) is skipped")
 	flags.StringVar(&f.known, "known-failures", "", "expect the cases named in `FILE` to fail")
-	flags.DurationVar(&f.timeout, "timeout", 10*time.Second, "the `TIME` that each case can take")
+	flags.DurationVar(&f.timeout, "timeout", conformance.DefaultTimeout, "the `TIME` that each case can take")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		filter, err := regexp.Compile(f.run)
 		if err != nil {
