@@ -6,16 +6,21 @@ namespace Wproto;
 
 use Psr\Log\LoggerInterface;
 use Wproto\Exception\CancelledException;
-use Wproto\Exception\OutcomeException;
 use Wproto\Internal\Application;
 use Wproto\Internal\Client;
-use Wproto\Internal\ClientOptions;
-use Wproto\Internal\Launch;
 use Wproto\Internal\Record;
+use Wproto\Internal\SubmitsJobs;
 
-/** The context of a running job. Labels that the caller left out are empty strings. */
+/**
+ * The context of a running job. Labels that the caller left out are empty strings.
+ *
+ * It runs nested jobs as a Pool runs jobs. They are cancelled when this job ends, and any wait for one throws
+ * CancelledException if this job is cancelled.
+ */
 final class Job
 {
+    use SubmitsJobs;
+
     /** Which try this is, from 1. */
     public readonly int $attempt;
     public readonly string $name;
@@ -116,73 +121,6 @@ final class Job
     public function loop(): Loop
     {
         return $this->app->loop();
-    }
-
-    /**
-     * As Pool::call(), for a nested job. Any wait for one throws CancelledException if this job is cancelled.
-     *
-     * @param array<array-key, mixed> $params
-     * @throws OutcomeException
-     */
-    public function call(string $method, array $params = [], mixed ...$options): mixed
-    {
-        return $this->submit($method, $params, ...$options)->result();
-    }
-
-    /**
-     * As Pool::submit(), but the nested job is cancelled when this one ends.
-     *
-     * @param array<array-key, mixed> $params
-     */
-    public function submit(string $method, array $params = [], mixed ...$options): Handle
-    {
-        return $this->client()->submit($method, $params, ClientOptions::of($options));
-    }
-
-    /**
-     * As Pool::map().
-     *
-     * @param iterable<mixed, mixed> $inputs
-     * @return \Generator<mixed, mixed>
-     */
-    public function map(string $method, iterable $inputs, mixed ...$options): \Generator
-    {
-        return $this->client()->map($method, $inputs, ClientOptions::of($options));
-    }
-
-    /**
-     * As Pool::stream().
-     *
-     * @param array<array-key, mixed> $params
-     * @return \Generator<int, mixed, mixed, mixed>
-     */
-    public function stream(string $method, array $params = [], mixed ...$options): \Generator
-    {
-        return $this->client()->stream($method, $params, ClientOptions::of($options));
-    }
-
-    /**
-     * As Pool::run().
-     *
-     * @param list<string> $argv
-     * @param array<array-key, string> $env
-     */
-    public function run(
-        array $argv,
-        ?string $dir = null,
-        array $env = [],
-        string $stdin = '',
-        bool $clearEnv = false,
-        mixed ...$options,
-    ): Handle {
-        $params = ['args' => $argv] + \array_filter([
-            'dir' => $dir === null ? null : Launch::absolute($dir),
-            'env' => Launch::entries($env),
-            'clear_env' => $clearEnv,
-            'stdin' => $stdin === '' ? null : new Blob($stdin),
-        ]);
-        $options += ['watch' => true, 'capture' => !isset($options['onOutput']) && !isset($options['outputFile'])];
-        return $this->submit('rpc.run', $params, ...$options);
     }
 
     private function client(): Client

@@ -6,11 +6,11 @@ namespace Wproto;
 
 use Wproto\Exception\OutcomeException;
 use Wproto\Internal\Client;
-use Wproto\Internal\ClientOptions;
 use Wproto\Internal\ClientServe;
 use Wproto\Internal\Launch;
 use Wproto\Internal\Limits;
 use Wproto\Internal\Protocol;
+use Wproto\Internal\SubmitsJobs;
 
 /**
  * Runs jobs on workers of any language, through a "wproto serve" that it starts. Submitted jobs outlive the script.
@@ -20,6 +20,8 @@ use Wproto\Internal\Protocol;
  */
 final class Pool
 {
+    use SubmitsJobs;
+
     /** @var list<string> */
     private readonly array $argv;
     /** @var array<array-key, string> */
@@ -62,70 +64,6 @@ final class Pool
     public static function setBinary(?string $path): void
     {
         Launch::$binary = $path;
-    }
-
-    /**
-     * Runs a job and returns its result.
-     *
-     * @param array<array-key, mixed> $params a list, or by name
-     * @throws OutcomeException
-     */
-    public function call(string $method, array $params = [], mixed ...$options): mixed
-    {
-        return $this->submit($method, $params, ...$options)->result();
-    }
-
-    /** @param array<array-key, mixed> $params */
-    public function submit(string $method, array $params = [], mixed ...$options): Handle
-    {
-        return $this->client()->submit($method, $params, ClientOptions::of($options));
-    }
-
-    /**
-     * Runs a job for each input, and yields the results in order under the inputs' keys. An array is a job's params,
-     * and any other value its only one. A job that does not complete throws; that, or leaving early, cancels the rest.
-     *
-     * @param iterable<mixed, mixed> $inputs read as the results are, so it may be endless
-     * @return \Generator<mixed, mixed>
-     */
-    public function map(string $method, iterable $inputs, mixed ...$options): \Generator
-    {
-        return $this->client()->map($method, $inputs, ClientOptions::of($options));
-    }
-
-    /**
-     * Yields a job's items as they come, and returns its result. Dropping the generator cancels the job.
-     *
-     * @param array<array-key, mixed> $params
-     * @return \Generator<int, mixed, mixed, mixed>
-     */
-    public function stream(string $method, array $params = [], mixed ...$options): \Generator
-    {
-        return $this->client()->stream($method, $params, ClientOptions::of($options));
-    }
-
-    /**
-     * Submits a command, which runs with no shell. Its output is captured unless an option sends it elsewhere.
-     *
-     * @param list<string> $argv
-     * @param array<array-key, string> $env added to the pool's environment, or with $clearEnv all of it
-     */
-    public function run(
-        array $argv,
-        ?string $dir = null,
-        array $env = [],
-        string $stdin = '',
-        bool $clearEnv = false,
-        mixed ...$options,
-    ): Handle {
-        $params = ['args' => $argv] + \array_filter([
-            'dir' => $dir === null ? null : Launch::absolute($dir),
-            'env' => Launch::entries($env),
-            'clear_env' => $clearEnv,
-            'stdin' => $stdin === '' ? null : new Blob($stdin),
-        ]);
-        $options += ['watch' => true, 'capture' => !isset($options['onOutput']) && !isset($options['outputFile'])];
-        return $this->submit('rpc.run', $params, ...$options);
     }
 
     public function resize(int $workers): void
