@@ -50,7 +50,7 @@ func startFPM(ctx context.Context, c *cleanup, workers int, command []string) (o
 		c.add(conn.Close)
 		idle <- fastCGI(conn, script)
 	}
-	return inTurn(idle), nil
+	return inTurn[Order, Receipt](idle), nil
 }
 
 // runFPM returns once the server says that it is ready.

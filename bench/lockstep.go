@@ -11,6 +11,11 @@ import (
 // startLockStep is the baseline, which drives PHP as RoadRunner does: warm workers, one job on each at
 // a time, and a length-prefixed frame each way. A job costs each side one write and one read.
 func startLockStep(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+	return lockStepOf[Order, Receipt](ctx, c, workers, command)
+}
+
+// lockStepOf is lock-step for any params and result.
+func lockStepOf[P, R any](ctx context.Context, c *cleanup, workers int, command []string) (func(context.Context, P) (R, error), error) {
 	idle := make(chan exchange, workers)
 	for range workers {
 		pipes, err := spawn(ctx, c, command)
@@ -20,16 +25,16 @@ func startLockStep(ctx context.Context, c *cleanup, workers int, command []strin
 		c.add(pipes.Close)
 		idle <- frames(pipes)
 	}
-	return inTurn(idle), nil
+	return inTurn[P, R](idle), nil
 }
 
 // An exchange sends one body to a worker and returns the reply's. It serves one caller at a time.
 type exchange func(body []byte) ([]byte, error)
 
-// inTurn gives each order to an idle worker, which is held for neither encoding nor decoding.
-func inTurn(idle chan exchange) orderFunc {
-	return func(_ context.Context, o Order) (r Receipt, err error) {
-		body, err := json.Marshal(o)
+// inTurn gives each job to an idle worker, which is held for neither encoding nor decoding.
+func inTurn[P, R any](idle chan exchange) func(context.Context, P) (R, error) {
+	return func(_ context.Context, params P) (r R, err error) {
+		body, err := json.Marshal(params)
 		if err != nil {
 			return r, err
 		}

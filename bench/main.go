@@ -17,7 +17,7 @@ import (
 )
 
 // rows is every workload, in the order of the table. Each family has a file.
-var rows = slices.Concat(smallJobRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows)
+var rows = slices.Concat(smallJobRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows)
 
 func main() {
 	log.SetFlags(0)

@@ -18,7 +18,7 @@ import (
 
 var channelRows = []row{echoRow(1, 2), echoRow(32, 3), {
 	name:       "Small items from one PHP job",
-	contenders: []contender{{subject, startItems}, {"bare JSON lines", startBareItems}},
+	contenders: []contender{streaming(channelWorker.Command), {"bare JSON lines", startBareItems}},
 	must:       target{peer: "bare JSON lines", minRate: 0.5},
 }}
 
@@ -111,27 +111,32 @@ func itemWork(job func(context.Context) error) func(context.Context, time.Durati
 	}
 }
 
-func startItems(ctx context.Context) (trial, error) {
-	pool, err := spawner.NewPool(ctx, channelWorker)
-	if err != nil {
-		return trial{}, err
+func streaming(command []string) contender {
+	return contender{subject, func(ctx context.Context) (trial, error) {
+		pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: 1})
+		if err != nil {
+			return trial{}, err
+		}
+		return trial{itemWork(func(ctx context.Context) error { return readItems(ctx, pool, itemsPerJob) }), pool.Close}, nil
+	}}
+}
+
+// readItems streams so many items from one job, and checks them.
+func readItems(ctx context.Context, pool *spawner.Pool, count int) error {
+	i := 0
+	for got, err := range wproto.Stream[Receipt](ctx, pool, "receipts", []int{count}) {
+		if err != nil {
+			return err
+		}
+		if err := checkItem(i, got); err != nil {
+			return err
+		}
+		i++
 	}
-	return trial{itemWork(func(ctx context.Context) error {
-		i := 0
-		for got, err := range wproto.Stream[Receipt](ctx, pool, "receipts", []int{itemsPerJob}) {
-			if err != nil {
-				return err
-			}
-			if err := checkItem(i, got); err != nil {
-				return err
-			}
-			i++
-		}
-		if i != itemsPerJob {
-			return fmt.Errorf("wrong result: %d items, want %d", i, itemsPerJob)
-		}
-		return nil
-	}), pool.Close}, nil
+	if i != count {
+		return fmt.Errorf("wrong result: %d items, want %d", i, count)
+	}
+	return nil
 }
 
 // startBareItems has no protocol: a PHP loop writes each item as a line, and the pipe holds it back.

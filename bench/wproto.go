@@ -22,5 +22,12 @@ func startWproto(ctx context.Context, c *cleanup, workers int, command []string)
 func serveWproto() {
 	w := worker.New()
 	worker.Handle(w, "total", func(_ context.Context, o Order) (Receipt, error) { return total(o), nil })
+	worker.Handle(w, "mirror", func(_ context.Context, t Tree) (Tree, error) { return t, nil })
+	worker.HandleStream(w, "receipts", func(_ context.Context, count [1]int, emit func(Receipt) error) (err error) {
+		for i := 0; i < count[0] && err == nil; i++ {
+			err = emit(Receipt{i, 3 * i})
+		}
+		return err
+	})
 	w.Main()
 }

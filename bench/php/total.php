@@ -16,3 +16,12 @@ function total(int $id, string $address, array $items): array
     }
     return ['id' => $id, 'total' => $total];
 }
+
+/** The small job, except that one in 101 also sleeps for a millisecond. */
+function uneven(int $id, string $address, array $items): array
+{
+    if ($id % 101 === 0) {
+        usleep(1000);
+    }
+    return total($id, $address, $items);
+}
