@@ -27,9 +27,8 @@ type RetryPolicy struct {
 
 // Retry returns a Runner that tries jobs again on r. Use it only for jobs that are safe to run twice.
 //
-// A try never overlaps the one before it, and none follows one that streamed an item.
-// The job keeps the id of its first try and ends with the outcome of its last,
-// leaving aside any try that did not start.
+// A try never overlaps the one before it, and none follows one that streamed an item. The job keeps the id of its
+// first try and ends with the outcome of its last, leaving aside any try that did not start.
 func Retry(r Runner, p RetryPolicy) Runner {
 	p.Attempts = cmp.Or(max(p.Attempts, 0), 3)
 	p.Backoff = cmp.Or(max(p.Backoff, 0), 100*time.Millisecond)

@@ -97,11 +97,11 @@ func Errorf(code int, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Error returns the message.
 func (e *Error) Error() string { return e.Message }
 
-// Append appends the message's line to dst, without the LF or the blobs that follow it.
-// It cannot fail: text that is not UTF-8 is
-// mended, and error data that is not JSON is left out.
+// Append appends the message's line to dst, without the LF or the blobs that follow it. It cannot fail: text that is
+// not UTF-8 is mended, and error data that is not JSON is left out.
 func (m *Message) Append(dst []byte) []byte {
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
 	if !m.ID.IsZero() {

@@ -10,8 +10,7 @@ import (
 )
 
 // Parse decodes one message, and keeps no reference to line. Its blobs have no data until [Reader.Expect].
-// With an error, the message has the id that the error
-// belongs to, and Reply is set if the line was meant as one.
+// With an error, the message has the id that the error belongs to, and Reply is set if the line was meant as one.
 func Parse(line []byte) (Message, *Error) {
 	if m, ok := parseUsual(line); ok {
 		return m, nil
