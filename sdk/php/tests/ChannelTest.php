@@ -63,6 +63,34 @@ final class ChannelTest extends TestCase
     }
 
     /** @dataProvider modes */
+    public function testALargeBlobThatIsCutShortIsRefused($mode)
+    {
+        $worker = new Process(args: [$mode]);
+        $worker->initialize(['blobs']);
+        self::postBlob($worker, 'mirror', 2 << 20, str_repeat('x', (2 << 20) - 1));
+        fclose($worker->in);
+        $this->assertSame([2, -32600], $worker->brief());
+    }
+
+    public function testALargeBlobSurvivesAnInterruptedRead()
+    {
+        $line = '{"blobs":[{"ref":"a","size":2000000},{"ref":"b","size":1000000}]}';
+        $incoming = \Wproto\Internal\IncomingBlobs::after($line, 3000000);
+        $blobs = ['a' => random_bytes(2000000), 'b' => random_bytes(1000000)];
+        $incoming->add(substr($blobs['a'], 0, 10));
+        $pieces = [substr($blobs['a'], 10, 90000), '', ...str_split($blobs['b'], 300000)];
+        $read = function () use (&$pieces) {
+            return array_shift($pieces);
+        };
+        $this->assertTrue($incoming->pull($read));
+        $this->assertFalse($incoming->pull($read));
+        $incoming->add(substr($blobs['a'], 90010));
+        $this->assertTrue($incoming->pull($read));
+        $this->assertSame(0, $incoming->missing);
+        $this->assertSame(array_map('md5', $blobs), array_map('md5', $incoming->finish()->blobs));
+    }
+
+    /** @dataProvider modes */
     public function testProgressAndLogsComeBeforeTheReply($mode)
     {
         $worker = self::start($mode);

@@ -7,6 +7,8 @@ namespace Wproto\Internal;
 /** A message whose line has been read, and whose blobs are still arriving. */
 final class IncomingBlobs
 {
+    private const LARGE = 512 << 10;
+
     /** How many bytes the current blob lacks; 0 once all are whole. */
     public int $missing = 0;
     /** @var list<string> joined at the end, since PHP may copy a long string each time that it grows */
@@ -14,6 +16,8 @@ final class IncomingBlobs
     /** @var array<array-key, string> */
     private array $blobs = [];
     private int $index = -1;
+    /** The last blob that pull() tried. Once is enough, since each try copies what came before. */
+    private int $pulled = -1;
     private ?Failure $problem = null;
 
     /** @param list<array{string, int}> $list each blob's ref and size */
@@ -68,6 +72,30 @@ final class IncomingBlobs
             $this->pieces = [];
             $this->missing = $this->list[++$this->index][1] ?? 0;
         }
+    }
+
+    /**
+     * Reads the rest of the current blob, if little of it has come, with no second copy in memory.
+     *
+     * @param \Closure(int): string $read waits for at most that many bytes, and returns '' to give up
+     * @return bool whether it tried
+     */
+    public function pull(\Closure $read): bool
+    {
+        $size = $this->list[$this->index][1];
+        $worthwhile = $this->missing >= \max($size >> 1, self::LARGE);
+        if (!$worthwhile || $this->problem !== null || $this->pulled === $this->index) {
+            return false;
+        }
+        $this->pulled = $this->index;
+        $head = \implode('', $this->pieces);
+        [$this->pieces, $this->missing, $left] = [[], $size, $size];
+        $this->add(Joiner::join($size, static function () use (&$head, &$left, $read): string {
+            [$piece, $head] = [$head === '' && $left > 0 ? $read($left) : $head, ''];
+            $left -= \strlen($piece);
+            return $piece;
+        }));
+        return true;
     }
 
     public function finish(): Payload

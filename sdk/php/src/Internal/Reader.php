@@ -84,6 +84,11 @@ final class Reader
         if ($this->ended) {
             return false;
         }
+        $incoming = $this->incoming;
+        if ($incoming !== null && $seconds === null && $incoming->pull($this->piece(...))) {
+            $this->feed($incoming, '', 0);
+            return true;
+        }
         $read = [$this->stream];
         $none = null;
         // PHP restarts a read that a signal interrupts, so the waiting is done in select.
@@ -91,7 +96,6 @@ final class Reader
         $micros = $seconds === null ? null : (int) ($seconds * 1e6);
         $ready = ($micros !== 0 && $this->spin())
             || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
-        $incoming = $this->incoming;
         $size = $incoming === null ? self::CHUNK : \min($incoming->missing, self::PIECE);
         $chunk = $ready ? (string) \fread($this->stream, $size) : '';
         \restore_error_handler();
@@ -154,6 +158,18 @@ final class Reader
             }
         }
         return true;
+    }
+
+    /** Waits for a piece of a blob. A signal or the end of the input gives ''. */
+    private function piece(int $missing): string
+    {
+        return Streams::quietly(function () use ($missing): string {
+            $read = [$this->stream];
+            $none = null;
+            return $this->spin() || \stream_select($read, $none, $none, null, null)
+                ? (string) \fread($this->stream, \min($missing, self::PIECE))
+                : '';
+        });
     }
 
     /**
