@@ -204,7 +204,7 @@ func TestRefusalsOnBothSides(t *testing.T) {
 	q := fresh(t)
 	work(t, q)
 	for _, req := range []wproto.Request{
-		{Method: "rpc.run"}, {Method: "rpc.resize"}, {Method: "task"}, {Method: "pid", Pool: "p"}, {Method: "pid", OutputFile: "f"},
+		{Method: "rpc.run"}, {Method: "rpc.resize"}, {Method: "wproto.task"}, {Method: "pid", Pool: "p"}, {Method: "pid", OutputFile: "f"},
 	} {
 		_, err := q.Submit(t.Context(), req)
 		require.ErrorContains(t, err, "a queue does not")

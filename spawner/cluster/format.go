@@ -17,8 +17,8 @@ import (
 const (
 	formatVersion = 1
 	longestID     = 256
-	headerRoom    = 256    // of the server's payload limit, for the headers of a write
-	threadMethod  = "task" // the PHP SDK's, whose params are serialized code
+	headerRoom    = 256           // of the server's payload limit, for the headers of a write
+	threadMethod  = "wproto.task" // the PHP SDK's, whose params are serialized code
 )
 
 // The states of a record.
@@ -136,7 +136,7 @@ func refusal(req *wproto.Request) *wproto.Error {
 	case strings.HasPrefix(req.Method, "rpc."):
 		what = "take methods that start with rpc."
 	case req.Method == threadMethod:
-		what = `take the method "task", which carries serialized code`
+		what = "take the method " + threadMethod + ", which carries serialized code"
 	case req.WantsOutput():
 		what = "carry a job's output or write it to a file"
 	case req.Pool != "":

@@ -272,10 +272,10 @@ final class ThreadTest extends ThreadCase
             $runner = dirname((new \ReflectionClass(Parcel::class))->getFileName()) . '/runner.php';
             $pool = new \Wproto\Pool([PHP_BINARY, $runner], 1, env: [Parcel::SECRET => 'right']);
             $parcel = new Parcel(new Wakes(), [], '', false, null, []);
-            $job = $pool->submit('task', $parcel->seal('wrong'));
+            $job = $pool->submit('wproto.task', $parcel->seal('wrong'));
             $job->wait();
             $seen = [str_contains($job->error()->getMessage(), 'another secret'), file_exists('woke')];
-            $pool->call('task', $parcel->seal('right'));
+            $pool->call('wproto.task', $parcel->seal('right'));
             say(...$seen, ...[file_exists('woke')]);
             PHP));
     }

@@ -44,15 +44,15 @@ final class Starter
         $params = $parcel->seal(self::secret());
         self::$pool ??= self::connect();
         return $output === null
-            ? self::$pool->submit('task', $params, watch: true, capture: true)
-            : self::$pool->submit('task', $params, watch: true, outputFile: Launch::absolute($output));
+            ? self::$pool->submit(TaskWorker::METHOD, $params, watch: true, capture: true)
+            : self::$pool->submit(TaskWorker::METHOD, $params, watch: true, outputFile: Launch::absolute($output));
     }
 
     public static function detached(Parcel $parcel, ?string $output): Detached
     {
         $log = $output === null ? [] : ['--log', Launch::absolute($output)];
         return new Detached(
-            ['call', 'task', '-', '--detach', '--json', ...$log, '--', ...self::command()],
+            ['call', TaskWorker::METHOD, '-', '--detach', '--json', ...$log, '--', ...self::command()],
             \json_encode($parcel->seal(self::secret()), \JSON_THROW_ON_ERROR),
             [Parcel::SECRET => self::secret()],
         );

@@ -11,6 +11,9 @@ use Wproto\Worker;
 /** The worker behind every Thread. It holds no application state, and forks each task if this PHP can. */
 final class TaskWorker
 {
+    /** Reserved, so that a queue can refuse it by name: its params are serialized code. */
+    public const METHOD = 'wproto.task';
+
     public static function serve(): never
     {
         $secret = \getenv(Parcel::SECRET) ?: throw new ThreadException('only Wproto\Thread starts this script');
@@ -22,7 +25,7 @@ final class TaskWorker
         $forks = self::canFork();
         (new Worker(isolate: $forks))
             ->handle('forks', static fn (): bool => $forks)
-            ->handle('task', static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret))
+            ->handle(self::METHOD, static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret))
             ->run();
     }
 
