@@ -122,6 +122,11 @@ final class PoolTest extends TestCase
         }
     }
 
+    public function testStreamYieldsTheElementsOfAnArrayResult()
+    {
+        $this->assertSame([1, [2], 'c'], iterator_to_array($this->pool(1)->stream('echo', [[1, [2], 'c']])));
+    }
+
     public function testStreamReturnsCreditAndLeavingCancels()
     {
         $pool = $this->pool(1);

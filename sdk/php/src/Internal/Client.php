@@ -127,11 +127,13 @@ final class Client
     public function stream(string $method, array $params, ClientOptions $options, array $meta = []): \Generator
     {
         $call = $this->start($method, $params, $options, $options->tail(true, $meta));
+        $streamed = false;
         try {
             while (!$call->done || $call->items !== []) {
                 $this->wait($call, null, static fn (): bool => $call->items !== []);
                 [$items, $call->items] = [$call->items, []];
                 foreach ($items as [$value, $cost]) {
+                    $streamed = true;
                     yield $value;
                     $this->repay($call, $cost);
                 }
@@ -139,7 +141,11 @@ final class Client
         } finally {
             $this->cancel($call);
         }
-        return $this->result($call);
+        $result = $this->result($call);
+        if (!$streamed && \is_array($result) && \array_is_list($result)) {
+            yield from $result;
+        }
+        return $result;
     }
 
     /**
