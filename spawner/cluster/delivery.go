@@ -30,8 +30,10 @@ func (d *delivery) handle() {
 		d.cfg.Logger.Warn("leaving a job in the queue", "subject", d.msg.Subject, "error", err)
 		_ = d.msg.NakWithDelay(d.cfg.Lease)
 	case d.record.final():
-		d.tell(d.job.Client, d.key, d.record)
-		_ = d.msg.Ack()
+		d.outbox.do(func() {
+			d.tell(d.job.Client, d.key, d.record)
+			_ = d.msg.Ack()
+		})
 	case !d.record.held():
 		_ = d.msg.Nak()
 	}

@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"sync"
@@ -46,6 +47,7 @@ type Queue struct {
 	self          string // unique to this Queue
 	serial        atomic.Uint64
 	notices       *nats.Subscription
+	outbox        batcher
 
 	life context.Context // ends with Close
 	end  context.CancelFunc
@@ -83,7 +85,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Queue, error) {
 }
 
 func (q *Queue) open(ctx context.Context) (err error) {
-	if q.js, err = jetstream.New(q.nc); err != nil {
+	if q.js, err = jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(replyWait), jetstream.WithPublishAsyncMaxPending(math.MaxInt)); err != nil {
 		return err
 	}
 	if q.jobs, err = q.stream(ctx, "job", jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}); err != nil {
@@ -154,6 +156,7 @@ func (q *Queue) Close() error {
 	q.mu.Unlock()
 	q.end()
 	q.work.Wait()
+	q.js.CleanupPublisher()
 	_ = q.notices.Unsubscribe() // fails only if it has already ended
 	for _, w := range q.waiters() {
 		w.giveUp(errors.New("the queue was closed"))

@@ -56,11 +56,20 @@ func (q *Queue) put(ctx context.Context, subject string, data []byte, revision u
 	const inFlight = 10164 // a replicated stream's word for a conflict
 	opts = append(opts, jetstream.WithExpectLastSequencePerSubject(revision))
 	err = q.persist(ctx, func(ctx context.Context) error {
-		ack, err := q.js.Publish(ctx, subject, data, opts...)
-		if err == nil {
-			stored = ack.Sequence
+		var answer jetstream.PubAckFuture
+		var err error
+		if q.outbox.do(func() { answer, err = q.js.PublishAsync(subject, data, opts...) }); err != nil {
+			return err
 		}
-		return err
+		select {
+		case ack := <-answer.Ok():
+			stored = ack.Sequence
+			return nil
+		case err := <-answer.Err():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	})
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == inFlight) {
 		err = errConflict
