@@ -21,15 +21,18 @@ final class Client
     public int $window = 1024;
     /** @var array<int, ClientCall> the unanswered requests */
     private array $open = [];
-    private int $lastId = 0;
     /** Why no more requests are taken. */
     private ?string $refusal = null;
     /** @var \SplQueue<\Closure(): mixed> run between reads, so that one that throws or waits loses no message */
     private readonly \SplQueue $callbacks;
     private readonly int|false $owner;
 
-    public function __construct(private readonly ClientTransport $transport, private readonly Limits $limits)
-    {
+    /** @param int $lastId the id counter, which clients on one wire share, since an id is used once there */
+    public function __construct(
+        private readonly ClientTransport $transport,
+        private readonly Limits $limits,
+        private int &$lastId = 0,
+    ) {
         $this->callbacks = new \SplQueue();
         $this->owner = \getmypid();
     }

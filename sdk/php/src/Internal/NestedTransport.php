@@ -23,14 +23,8 @@ final class NestedTransport implements ClientTransport
 
     public static function client(Session $session, WireChannel $channel, Inbox $inbox, string $key): Client
     {
-        $client = new Client(new self($session, $channel, $inbox, $key), $session->limits);
+        $client = new Client(new self($session, $channel, $inbox, $key), $session->limits, $inbox->lastId);
         $client->window = self::WINDOW;
-        // The clients of all jobs draw on one counter, since an id is used once on a wire.
-        $share = static function () use ($client, $inbox): void {
-            // @mago-expect analysis:invalid-property-write The closure has the client's scope.
-            $client->lastId = &$inbox->lastId;
-        };
-        (\Closure::bind($share, null, Client::class) ?? $share)();
         return $client;
     }
 
