@@ -12,7 +12,7 @@ GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
 NODE_TOOLS := sdk/node/node_modules/.package-lock.json
 
-.PHONY: build test chaos lint demo bench dist
+.PHONY: build test chaos lint demo bench chart dist
 
 build:
 	go build -o bin/wproto ./cmd/wproto
@@ -57,6 +57,10 @@ demo:
 bench: $(NODE_TOOLS)
 	@scripts/need php-cli php-fpm php-symfony-process python3 nats-server@$(NATS_VERSION)
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
+
+# make chart < TABLE.md, where TABLE.md is the output of make bench
+chart:
+	@svg=$$(cd bench && go run ./chart) && printf '%s\n' "$$svg" > docs/performance.svg
 
 $(NODE_TOOLS): sdk/node/package-lock.json
 	@scripts/need npm
