@@ -57,7 +57,10 @@ func (m *Message) length(limit int) int {
 	if m.Meta != nil {
 		bound += envelope + escaped*(len(m.Meta.ID)+len(m.Meta.Name)+len(m.Meta.Tag)+len(m.Meta.Traceparent)+len(m.Meta.Pool)+len(m.Meta.OutputFile))
 	}
-	if bound <= limit && m.Error == nil {
+	if m.Error != nil {
+		bound += escaped * (len(m.Error.Message) + len(m.Error.Data))
+	}
+	if bound <= limit {
 		return bound
 	}
 	short := *m
