@@ -11,6 +11,10 @@ from ._errors import NOT_JSON, REQUEST_TOO_LARGE, RESULT_TOO_LARGE, UNENCODABLE,
 
 Blobs = dict[str, bytes]
 
+_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_NOT_SHAPE = bytes(set(range(256)) - set(b'[]{}"'))
+_USUAL_DEPTH = 32
+
 
 class Codec:
     def __init__(self) -> None:
@@ -101,8 +105,14 @@ def _constant(name: str) -> None:
 
 def deeper(value: Any, text: bytes, limit: int) -> bool:
     """Tells whether a value, whose JSON is within text, nests deeper than the limit."""
-    if text.count(b"[") + text.count(b"{") <= limit:
+    shape = text.translate(_ONE_BRACKET, _NOT_SHAPE)
+    if shape.count(b"[") <= limit:
         return False
+    # Most text settles it far sooner than a walk of the value: each pass removes the innermost level.
+    if (b"\\" not in text or b'\\"' not in text) and b'"' not in (shape := shape.replace(b'""', b"")):
+        for _ in range(min(limit, _USUAL_DEPTH)):
+            if not (shape := shape.replace(b"[]", b"")):
+                return False
     level, containers = [value], (dict, list, tuple)
     for _ in range(limit):
         level = [c for v in level if isinstance(v, containers) for c in (v.values() if isinstance(v, dict) else v)]
