@@ -24,13 +24,20 @@ type record struct {
 	data     []byte
 }
 
-// persist repeats a request that gets no definite answer, until replyWait after ctx has ended.
+// persist is repeat for a request that takes its time limit from a context.
 func (q *Queue) persist(ctx context.Context, request func(context.Context) error) error {
+	return q.repeat(ctx, func() error {
+		try, cancel := context.WithTimeout(context.Background(), replyWait)
+		defer cancel()
+		return request(try)
+	})
+}
+
+// repeat repeats a request that gets no definite answer, until replyWait after ctx has ended.
+func (q *Queue) repeat(ctx context.Context, request func() error) error {
 	var ended time.Time
 	for {
-		try, cancel := context.WithTimeout(context.Background(), replyWait)
-		err := request(try)
-		cancel()
+		err := request()
 		switch {
 		case err == nil, refusedByServer(err), q.nc.IsClosed():
 			return err
@@ -55,7 +62,7 @@ func refusedByServer(err error) bool {
 func (q *Queue) put(ctx context.Context, subject string, data []byte, revision uint64, opts ...jetstream.PublishOpt) (stored uint64, err error) {
 	const inFlight = 10164 // a replicated stream's word for a conflict
 	opts = append(opts, jetstream.WithExpectLastSequencePerSubject(revision))
-	err = q.persist(ctx, func(ctx context.Context) error {
+	err = q.repeat(ctx, func() error {
 		var answer jetstream.PubAckFuture
 		var err error
 		if q.outbox.do(func() { answer, err = q.js.PublishAsync(subject, data, opts...) }); err != nil {
@@ -65,10 +72,8 @@ func (q *Queue) put(ctx context.Context, subject string, data []byte, revision u
 		case ack := <-answer.Ok():
 			stored = ack.Sequence
 			return nil
-		case err := <-answer.Err():
+		case err := <-answer.Err(): // within replyWait
 			return err
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	})
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == inFlight) {
