@@ -48,7 +48,12 @@ func TestEveryJobHasOneOutcomeAndNoneStartsTwice(t *testing.T) {
 		steady.release(t)
 	})
 	h.during(t, 2, func() {
+		// The restart may have lost its pull. The others must not finish the phase before it makes another.
+		stalled.block(t)
+		steady.block(t)
 		atKill = killed.hold(t)
+		stalled.release(t)
+		steady.release(t)
 		killed.signal(t, syscall.SIGKILL)
 	})
 	h.during(t, 3, func() {})

@@ -60,9 +60,14 @@ func (c *consumer) drain(t *testing.T) {
 // hold returns at least one job that has started on this consumer and cannot end before release.
 func (c *consumer) hold(t *testing.T) []int {
 	before := len(c.recorded(t, heldFile))
-	require.NoError(t, syscall.Flock(int(c.gate.Fd()), syscall.LOCK_EX))
+	c.block(t)
 	await(t, "a job is held", func() bool { return len(c.recorded(t, heldFile)) > before })
 	return c.recorded(t, heldFile)[before:]
+}
+
+// block keeps this consumer's jobs from ending before release.
+func (c *consumer) block(t *testing.T) {
+	require.NoError(t, syscall.Flock(int(c.gate.Fd()), syscall.LOCK_EX))
 }
 
 func (c *consumer) release(t *testing.T) {
