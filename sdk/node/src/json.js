@@ -55,6 +55,14 @@ export function mapLeaves(value, depth, change) {
   return value;
 }
 
+/** Throws a RangeError if what JSON.parse gave nests deeper than depth. @param {any} value @param {number} depth */
+export function checkDepth(value, depth) {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth <= 0) throw new RangeError('nested too deep');
+  if (Array.isArray(value)) for (const element of value) checkDepth(element, depth - 1);
+  else for (const key in value) if (Object.hasOwn(value, key)) checkDepth(value[key], depth - 1);
+}
+
 /** @param {unknown} leaf */
 export const unbox = (leaf) => leaf instanceof Float ? leaf.valueOf() : leaf;
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { Code, Refusal, messageOf } from './errors.js';
-import { mapLeaves, needsCare, parseExactly } from './json.js';
+import { checkDepth, mapLeaves, needsCare, parseExactly } from './json.js';
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
@@ -73,7 +73,7 @@ export class Reader {
       // Params lie deeper in a batch, and so does the value of an item.
       const room = depth + (Array.isArray(message) || message?.method === 'rpc.item' ? 2 : 1);
       if (careful) message = parseExactly(text, room);
-      else if (text.length > 2 * depth) mapLeaves(message, room, (leaf) => leaf);
+      else if (text.length > 2 * depth) checkDepth(message, room);
     } catch (error) {
       refusal = error instanceof RangeError
         ? new Refusal(Code.requestLimit, `the request nests deeper than the limit of ${depth}`)
