@@ -25,7 +25,10 @@ final class TaskWorker
         $forks = self::canFork();
         (new Worker(isolate: $forks))
             ->handle('forks', static fn (): bool => $forks)
-            ->handle(self::METHOD, static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret))
+            ->handle(
+                self::METHOD,
+                static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret),
+            )
             ->run();
     }
 
