@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strconv"
@@ -152,7 +153,21 @@ func (s *Sink) Grow() {
 	s.grown.Do(func() { _ = s.raw.Control(func(fd uintptr) { growPipe(int(fd)) }) })
 }
 
-func (s *Sink) Write(p []byte) (int, error) { return s.file.Write(p) }
+// Write does not touch p once the other side could have read it all, so a reply to p shows that p is free.
+func (s *Sink) Write(p []byte) (n int, err error) {
+	closed := s.raw.Write(func(fd uintptr) bool {
+		for n < len(p) && err == nil {
+			var written int
+			written, err = quickWrite(int(fd), p[n:min(len(p), n+1<<20)])
+			if n += written; errors.Is(err, syscall.EAGAIN) {
+				err = nil
+				return false
+			}
+		}
+		return true
+	})
+	return n, errors.Join(closed, err)
+}
 
 // TryWrite writes as much of p as fits now. An error shows as a short count, and again in the next Write.
 func (s *Sink) TryWrite(p []byte) int {
