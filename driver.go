@@ -23,7 +23,8 @@ type Driver struct {
 // Init makes the job pending. It comes before any other use.
 func (d *Driver) Init(id uint64, submitted time.Time, control Controller) {
 	j := &d.job
-	j.id, j.control, j.done = id, control, make(chan struct{})
+	j.id, j.control = id, control
+	j.waiters.Add(1)
 	j.status, j.times.Submitted = Pending, submitted
 }
 
@@ -84,8 +85,11 @@ func (d *Driver) Finish(outcome Outcome, at time.Time) {
 	j.status, j.outcome, j.times.Finished = outcome.Status(), outcome, at
 	onDone := j.onDone
 	j.onDone = nil
-	close(j.done)
+	if j.ended.Store(true); j.done != nil {
+		close(j.done)
+	}
 	j.mu.Unlock()
+	j.waiters.Done()
 	if j.file != nil {
 		j.file.close()
 	}

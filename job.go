@@ -14,15 +14,17 @@ type Job struct {
 	id      uint64
 	name    string // in place of id
 	control Controller
-	done    chan struct{}
+	ended   atomic.Bool    // set after outcome
+	waiters sync.WaitGroup // for those who can do without a channel
 	file    *outputFile
 	follows atomic.Pointer[Job] // the try that a retried job stands for
 
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex    // guards the rest
+	done      chan struct{} // made on first need
 	status    Status
 	pid       int
 	times     Times
-	outcome   Outcome // fixed once done is closed
+	outcome   Outcome // fixed once ended is set
 	feed      *feed
 	each      func(Update) // a subscriber whose goroutine has not started
 	afterEach func()
@@ -81,20 +83,31 @@ func (j *Job) Stopped() <-chan struct{} {
 	if j.stopped != nil {
 		return j.stopped
 	}
-	return j.done
+	return j.doneLocked()
 }
 
 // Done returns a channel that is closed once the job has its outcome.
-func (j *Job) Done() <-chan struct{} { return j.done }
+func (j *Job) Done() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.doneLocked()
+}
+
+func (j *Job) doneLocked() chan struct{} {
+	if j.done == nil {
+		if j.done = make(chan struct{}); j.ended.Load() {
+			close(j.done)
+		}
+	}
+	return j.done
+}
 
 // Outcome returns the job's outcome and true, or false if it has none yet.
 func (j *Job) Outcome() (Outcome, bool) {
-	select {
-	case <-j.done:
-		return j.outcome, true
-	default:
+	if !j.ended.Load() {
 		return Outcome{}, false
 	}
+	return j.outcome, true
 }
 
 // Wait returns the job's outcome, any number of times. The error is ctx's, if ctx ends first; that does not stop the
@@ -105,10 +118,10 @@ func (j *Job) Wait(ctx context.Context) (Outcome, error) {
 	}
 	j.control.Assist()
 	if ended := ctx.Done(); ended == nil {
-		<-j.done
+		j.waiters.Wait()
 	} else {
 		select {
-		case <-j.done:
+		case <-j.Done():
 		case <-ended:
 			if _, ok := j.Outcome(); !ok {
 				return Outcome{}, ctx.Err()

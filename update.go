@@ -59,7 +59,7 @@ func (j *Job) Updates(ctx context.Context) iter.Seq[Update] {
 			}
 			select {
 			case <-more:
-			case <-j.done:
+			case <-j.Done():
 				finished = true
 			case <-ctx.Done():
 				return

@@ -40,12 +40,12 @@ type Request struct {
 	QueueTimeout time.Duration // limit on the time before it starts; 0 means the runner's default
 	NoWait       bool          // a full queue rejects the job rather than block
 
+	Watch       bool       // the job's start comes as an update
 	Stream      bool       // items come as updates, rather than as an array in the result
 	Logs        bool       // log records come as updates, rather than going to the pool's logger
 	Output      OutputMode // what becomes of what the job prints
 	OutputLimit int        // bytes of each stream that are captured; 16 MiB by default
 	OutputFile  string     // a file that what the job prints is appended to, whatever the mode
-	Watch       bool       // the job's start comes as an update
 
 	Pool  string // the name of another pool, among the runner's, that is to run it
 	Depth int    // how many jobs it is nested within; set by the pool

@@ -260,7 +260,7 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 		s.finish(t, wproto.Outcome{Error: closed()})
 	case t.verdict != nil:
 		s.finish(t, wproto.Outcome{Error: notStarted(t.verdict)})
-	case t.req.QueueTimeout > 0 && s.now.Sub(t.submitted) >= t.req.QueueTimeout:
+	case t.req.QueueTimeout > 0 && s.now.Sub(t.submitted()) >= t.req.QueueTimeout:
 		s.finish(t, wproto.Outcome{Error: waitedTooLong(t)})
 	case blame && t.strikes > 1:
 		e := *loss

@@ -17,6 +17,7 @@ import (
 // Every event is handled between lock and unlock. An event only changes the state; unlock then draws the consequences.
 type scheduler struct {
 	cfg     Config
+	epoch   time.Time
 	notes   *notes
 	lastID  atomic.Uint64
 	traits  atomic.Pointer[traits] // of the newest worker
@@ -52,7 +53,7 @@ type finished struct {
 var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 
 func newScheduler(cfg Config) *scheduler {
-	s := &scheduler{cfg: cfg, notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
+	s := &scheduler{cfg: cfg, epoch: time.Now(), notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
 	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.StartWorkers, &generation{number: 1}, 1
 	s.counters.errors = map[wproto.Status]uint64{}
 	s.traits.Store(&traits{limits: cfg.Limits})
@@ -136,7 +137,7 @@ func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
 		t.Linger(t.stopped)
 	}
 	if s.counters.count(outcome.Error); t.running {
-		s.counters.wait.add(t.since.Sub(t.submitted))
+		s.counters.wait.add(t.since.Sub(t.submitted()))
 		s.counters.run.add(s.now.Sub(t.since))
 	}
 	s.emitJob(JobFinished, t, outcome)

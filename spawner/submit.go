@@ -18,7 +18,7 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 	t := spareTasks.Get().(*task)
 	h := &handle{s: s, task: t}
 	h.Init(s.lastID.Add(1), now, h)
-	t.handle, t.req, t.submitted = h, req, now
+	t.handle, t.req, t.arrival = h, req, now.Sub(s.epoch)
 	t.deadline, _ = ctx.Deadline()
 	if t.req.Depth = min(max(req.Depth, 0), s.cfg.MaxDepth); req.Depth > 0 {
 		if n, _ := ctx.Value(nestedKey{}).(*nestedJob); n != nil && n.parent.s == s {
@@ -80,7 +80,7 @@ func (s *scheduler) prepare(t *task) *wproto.Error {
 	if !workers.blobs {
 		req.Params = req.Params.Inline()
 	}
-	sent := t.outgoing(t.submitted)
+	sent := t.outgoing(t.submitted())
 	if err := peer.Check(sent, workers.limits); err != nil {
 		return err
 	}

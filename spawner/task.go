@@ -30,9 +30,9 @@ func (h *handle) Assist() {
 type task struct {
 	*handle
 	req        wproto.Request
-	size       int       // on the wire
-	deadline   time.Time // of the caller's context
-	submitted  time.Time
+	size       int           // on the wire
+	deadline   time.Time     // of the caller's context
+	arrival    time.Duration // after the scheduler's epoch; a queued job's bytes are rationed
 	queueTimer *time.Timer
 	unwatch    func() bool // stops watching that context
 
@@ -47,17 +47,18 @@ type task struct {
 	member  *member // that it was sent to, if any
 	wireID  uint64
 	since   time.Time // when it was sent ahead, or when it started
-	output  bool      // its output is its own
 	yieldAt time.Time // set while it waits for its reader
-	waiting bool      // it has given up its slot
-	running bool
-	strikes int // deaths at which it was next to start
 
 	verdict *wproto.Error // why the host is stopping it
 	killAt  time.Time     // when signals follow
 	stopped chan struct{} // set if it outlives its outcome
-	slow    bool          // it has been warned of
-	done    bool          // it has its outcome, though it may still be running
+
+	strikes uint8 // deaths at which it was next to start
+	output  bool  // its output is its own
+	waiting bool  // it has given up its slot
+	running bool
+	slow    bool // it has been warned of
+	done    bool // it has its outcome, though it may still be running
 }
 
 var spareTasks = sync.Pool{New: func() any { return new(task) }}
@@ -76,3 +77,5 @@ func (t *task) outgoing(now time.Time) *wproto.Request {
 	}
 	return &req
 }
+
+func (t *task) submitted() time.Time { return t.s.epoch.Add(t.arrival) }
