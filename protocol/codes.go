@@ -30,6 +30,7 @@ const (
 	CapLog      = "log"
 	CapOutput   = "output"
 	CapBlobs    = "blobs"
+	CapBulk     = "bulk"
 	CapPool     = "pool"
 	CapNested   = "nested"
 	CapStarted  = "started"
@@ -40,7 +41,11 @@ const (
 	FDTickets = 3
 	FDIn      = 4
 	FDOut     = 5
+	FDBulk    = 6
 )
+
+// BulkSize is the size from which a message's blobs, taken together, travel on [FDBulk] if [CapBulk] is in effect.
+const BulkSize = 64 << 10
 
 // The error codes. The specification says, for each, whether the handler may have run.
 const (

@@ -12,6 +12,8 @@ const readSize = 64 << 10
 type Reader struct {
 	// Limit is the length of the longest line. It may be changed between calls.
 	Limit int
+	// Bulk, if it is set, is where the blobs of a message come from once they reach [BulkSize].
+	Bulk io.Reader
 
 	src      io.Reader
 	buf      []byte // what has been read; buf[start:] has not been returned
@@ -22,6 +24,7 @@ type Reader struct {
 
 	blobs   []byte // the part of the expected blobs that has yet to come
 	discard int    // or its length, if they are not kept
+	aside   bool   // they come from Bulk
 }
 
 // NewReader returns a Reader with the default line limit.
@@ -76,7 +79,7 @@ func (r *Reader) Ready() bool {
 // done once Expecting returns false. If the Reader is Ready before then, the stream has ended within them.
 func (r *Reader) Expect(m *Message, limit int) {
 	size := m.Payload.blobSize()
-	if size > limit {
+	if r.aside = r.Bulk != nil && size >= BulkSize; size > limit {
 		r.discard = size
 		return
 	}
@@ -91,8 +94,11 @@ func (r *Reader) Expect(m *Message, limit int) {
 // Expecting reports whether some of the blobs have yet to come.
 func (r *Reader) Expecting() bool {
 	if len(r.blobs) == 0 && r.discard == 0 {
-		r.blobs = nil
+		r.blobs, r.aside = nil, false
 		return false
+	}
+	if r.aside {
+		return true
 	}
 	kept := copy(r.blobs, r.buf[r.start:])
 	passed := min(r.discard, len(r.buf)-r.start)
@@ -129,10 +135,8 @@ func (r *Reader) advance(n int) {
 // serves a source whose Read returns 0 rather than wait.
 func (r *Reader) Fill() bool {
 	const keep = 16 * readSize // the buffer grows for a long line, and shrinks again once the lines are short
-	if len(r.blobs) > 0 {
-		n, err := r.src.Read(r.blobs)
-		r.blobs, r.err = r.blobs[n:], err
-		return n > 0 || err != nil
+	if len(r.blobs) > 0 || r.aside && r.discard > 0 {
+		return r.fillBlobs()
 	}
 	pending := r.buf[r.start:]
 	switch {
@@ -148,6 +152,21 @@ func (r *Reader) Fill() bool {
 	n, err := r.src.Read(r.buf[len(r.buf):cap(r.buf)])
 	r.buf, r.err = r.buf[:len(r.buf)+n], err
 	return n > 0 || err != nil
+}
+
+func (r *Reader) fillBlobs() bool {
+	src, n := r.src, 0
+	if r.aside {
+		src = r.Bulk
+	}
+	if len(r.blobs) > 0 {
+		n, r.err = src.Read(r.blobs)
+		r.blobs = r.blobs[n:]
+	} else {
+		n, r.err = src.Read(make([]byte, min(r.discard, readSize)))
+		r.discard -= n
+	}
+	return n > 0 || r.err != nil
 }
 
 func blank(line []byte) bool {

@@ -3,6 +3,7 @@ package spawner
 import (
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"syscall"
 	"time"
@@ -17,6 +18,8 @@ type child struct {
 	process         *proc.Process
 	stdin, toWorker *proc.Sink
 	fromWorker      *proc.Source
+	bulk            *proc.Socket // nil where there is none
+	bulkIn          io.Reader
 	stdout, stderr  *output
 	tickets         *proc.Tickets
 	inodes          map[int]string
@@ -45,10 +48,15 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	c.stdout.source, errs[0] = proc.NewSource(p[1][read])
 	c.stderr.source, errs[1] = proc.NewSource(p[2][read])
 	c.fromWorker, errs[2] = proc.NewSource(out[read])
+	bulk := -1
 	if err = errors.Join(errs[:]...); err == nil {
-		c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write])
+		c.bulk, c.bulkIn, bulk, err = c.fromWorker.Beside()
 	}
-	proc.Close(p[0][read], p[1][write], p[2][write], in[read], out[write])
+	if err == nil {
+		c.inodes[protocol.FDBulk] = proc.SocketInode(bulk)
+		c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write], bulk)
+	}
+	proc.Close(p[0][read], p[1][write], p[2][write], in[read], out[write], bulk)
 	if err != nil {
 		c.release()
 		return nil, err
@@ -56,7 +64,9 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	c.stdout.pid, c.stderr.pid = c.process.PID, c.process.PID
 	c.drain(c.stderr)
 	go func() {
-		c.exit = c.process.Wait()
+		if c.exit = c.process.Wait(); c.bulk != nil {
+			c.bulk.Finish()
+		}
 		c.fromWorker.Finish()
 		c.stdout.finish()
 		c.stderr.finish()
@@ -107,9 +117,16 @@ func exitError(who string, pid int, exit proc.Exit, stderr string) *wproto.Error
 func (c *child) release() {
 	c.tickets.Close()
 	_, _ = c.stdin.Close(), c.toWorker.Close() // either may be closed already
+	c.closeBulk()
 	for _, source := range []*proc.Source{c.fromWorker, c.stdout.source, c.stderr.source} {
 		if source != nil {
 			_ = source.Close()
 		}
+	}
+}
+
+func (c *child) closeBulk() {
+	if c.bulk != nil {
+		_ = c.bulk.Close() // it may be closed already
 	}
 }

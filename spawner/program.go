@@ -28,11 +28,22 @@ func newProgram(cfg Config) (*program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start-up arguments have no JSON form: %w", err)
 	}
-	spec, err := resolve(cfg.Command, cfg.Dir, cfg.Env)
+	spec, err := resolve(cfg.Command, cfg.Dir, append(tuning(), cfg.Env...))
 	if err != nil {
 		return nil, err
 	}
 	return &program{pin(spec), args}, nil
+}
+
+// tuning returns what a worker's environment has unless the user says otherwise. PHP maps fresh memory for each large
+// string, and on small pages the faults cost more than the rest of a large job. It reads this only as it starts, so
+// its SDK cannot ask.
+func tuning() []string {
+	const hugePages = "USE_ZEND_ALLOC_HUGE_PAGES"
+	if _, chosen := os.LookupEnv(hugePages); chosen || !proc.OnlyTransparentHugePages() {
+		return nil
+	}
+	return []string{hugePages + "=1"}
 }
 
 // pin follows the symbolic links in spec's paths now, so that a replacement runs the same code as its siblings after a

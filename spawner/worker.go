@@ -55,6 +55,11 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 		c.stdout.write(w.link.MoveToPipes(c.fromWorker, wire))
 		c.drain(c.stdout)
 	}
+	if w.link.Has(protocol.CapBulk) && w.link.Has(protocol.CapPipes) {
+		w.link.UseBulk(c.bulk, c.bulkIn)
+	} else {
+		c.closeBulk()
+	}
 	w.about = traits{
 		pid: c.follow(welcome.PID, cfg.Grace), slots: welcome.Concurrency,
 		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods, blobs: w.link.Has(protocol.CapBlobs),
@@ -74,13 +79,17 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStartTimeout)
 	defer cancel()
 	spare := context.AfterFunc(ctx, w.kill)
+	offer := []string{
+		protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
+		protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
+	}
+	if w.bulk != nil {
+		offer = append(offer, protocol.CapBulk)
+	}
 	err := w.link.Handshake(protocol.Hello{
-		Capabilities: []string{
-			protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
-			protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
-		},
-		LogLevel: min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
-		Inodes:   w.inodes, Args: prog.args,
+		Capabilities: offer,
+		LogLevel:     min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
+		Inodes:       w.inodes, Args: prog.args,
 	})
 	killed := !spare()
 	if err == nil && !killed {

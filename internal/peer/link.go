@@ -33,6 +33,7 @@ type Link struct {
 	partial   *received // a message whose blobs are on their way
 	server    *Server   // for nested jobs, from the first
 	overlong  *overlong
+	floor     *heapFloor // from the first large message
 	ended     bool
 	fault     error
 }
@@ -142,3 +143,6 @@ func (l *Link) MoveToPipes(in *proc.Source, out io.WriteCloser) []byte {
 	l.private = true
 	return rest
 }
+
+// UseBulk moves large blobs to a socket, which in reads. It comes after MoveToPipes.
+func (l *Link) UseBulk(socket *proc.Socket, in io.Reader) { l.bulk, l.lines.Bulk = socket, in }

@@ -46,8 +46,7 @@ func (s *Server) receive(line []byte, b *batch) {
 		}
 	}
 	if s.client != nil && fault == nil && (m.Reply || m.ID.IsZero() && isControl(m.Method) && !aboutOwnRequest(m.Method)) && b == nil {
-		data, _ := m.Payload.Parts()
-		s.answered(&m, len(line)+max(m.Payload.Size()-len(data), 0))
+		s.answered(&m, len(line)+blobSize(&m))
 		return
 	}
 	s.take(&m, fault, b)

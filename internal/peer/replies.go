@@ -114,8 +114,11 @@ func (l *Link) next() {
 	for _, b := range blobs {
 		r.size += min(b.Size, l.limits.Blob)
 	}
-	if r.size >= large {
+	if len(line) >= large || l.bulk == nil && r.size >= large {
 		l.source.Grow()
+	}
+	if r.size >= large && l.floor == nil {
+		l.floor = sharedFloor()
 	}
 	if len(blobs) == 0 {
 		l.take(&r)

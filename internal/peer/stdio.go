@@ -57,7 +57,7 @@ func (s *Server) handshake(m *protocol.Message) {
 	}
 	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
 
-	holds := func(fd int) bool { return proc.Claim(fd, hello.Inodes[fd]) }
+	holds := func(fd int) bool { return proc.Claim(fd, proc.Inode(fd), hello.Inodes[fd]) }
 	pipes := slices.Contains(hello.Capabilities, protocol.CapPipes) && holds(protocol.FDIn) && holds(protocol.FDOut)
 	same := func(fd, as int) bool { return hello.Inodes[as] != "" && proc.Inode(fd) == hello.Inodes[as] }
 	able := map[string]bool{
@@ -72,6 +72,8 @@ func (s *Server) handshake(m *protocol.Message) {
 		protocol.CapTickets:  holds(protocol.FDTickets),
 		protocol.CapCancel:   true,
 	}
+	able[protocol.CapBulk] = pipes && slices.Contains(hello.Capabilities, protocol.CapBlobs) &&
+		proc.Claim(protocol.FDBulk, proc.SocketInode(protocol.FDBulk), hello.Inodes[protocol.FDBulk])
 	w := &s.welcome
 	w.Protocol, w.PID = protocol.Version, os.Getpid()
 	w.Capabilities = slices.DeleteFunc(hello.Capabilities, func(c string) bool { return !able[c] })
@@ -88,6 +90,10 @@ func (s *Server) handshake(m *protocol.Message) {
 		limit := s.lines.Limit
 		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"))), newWriter(proc.NewSink(protocol.FDOut))
 		s.lines.Limit = limit
+	}
+	if s.has(protocol.CapBulk) {
+		s.out.bulk = proc.NewSocket(protocol.FDBulk)
+		s.lines.Bulk = s.out.bulk
 	}
 	if s.has(protocol.CapNested) {
 		able := append(slices.Clone(s.abilities), protocol.CapPool)

@@ -16,27 +16,31 @@ const large = 128 << 10
 // Writer writes whole messages for many goroutines. Messages that are put while a write is under way share the next.
 type Writer struct {
 	dst   io.WriteCloser
-	try   func([]byte) int // writes without blocking, if dst can
-	grow  func()           // makes dst hold more, if it can
+	pipe  *proc.Sink   // dst, if it is one; then it can be written without blocking
+	bulk  *proc.Socket // for large blobs, if there is one
 	trace func(line []byte)
 
-	mu       sync.Mutex
-	idle     sync.Cond
-	chunks   [][]byte // come before pending; large blobs are among them, uncopied
-	pending  []byte
-	borrowed bool // what is being written is a chunk
-	spare    []byte
-	busy     bool // some goroutine is writing, and will also write what is pending
-	closing  bool
-	broken   bool
+	mu      sync.Mutex
+	idle    sync.Cond
+	chunks  []chunk // come before pending
+	pending []byte
+	spare   []byte
+	busy    bool // some goroutine is writing, and will also write what is pending
+	closing bool
+	broken  bool
+}
+
+// chunk is the bytes for one write.
+type chunk struct {
+	data     []byte
+	borrowed bool // they are a payload's own, uncopied
+	aside    bool // they go to the bulk socket
 }
 
 func newWriter(dst io.WriteCloser) *Writer {
 	w := &Writer{dst: dst}
 	w.idle.L = &w.mu
-	if pipe, ok := dst.(*proc.Sink); ok {
-		w.try, w.grow = pipe.TryWrite, pipe.Grow
-	}
+	w.pipe, _ = dst.(*proc.Sink)
 	return w
 }
 
@@ -52,19 +56,45 @@ func (w *Writer) put(m *protocol.Message) (size int) {
 	if w.trace != nil {
 		w.trace(w.pending[start : len(w.pending)-1])
 	}
-	size = len(w.pending) - 1 - start
+	line, binary := len(w.pending)-1-start, blobSize(m)
+	aside := w.bulk != nil && binary >= protocol.BulkSize
 	_, blobs := m.Payload.Parts()
 	for _, b := range blobs {
-		if size += b.Size; b.Size < large/4 {
-			w.pending = append(w.pending, b.Data...)
-		} else {
-			w.chunks, w.pending = append(w.chunks, w.pending, b.Data), nil
-		}
+		w.putBlob(b.Data, aside)
 	}
-	if size >= large && w.grow != nil {
-		w.grow()
+	if w.pipe != nil && (line >= large || !aside && line+binary >= large) {
+		w.pipe.Grow()
 	}
-	return size
+	return line + binary
+}
+
+// putBlob copies a small blob in with its neighbours, and borrows a large one.
+func (w *Writer) putBlob(data []byte, aside bool) {
+	small := len(data) < large/4
+	if small && !aside {
+		w.pending = append(w.pending, data...)
+		return
+	}
+	if len(w.pending) > 0 {
+		w.chunks, w.pending = append(w.chunks, chunk{data: w.pending}), nil
+	}
+	if !small {
+		w.chunks = append(w.chunks, chunk{data, true, aside})
+		return
+	}
+	if last := w.chunks[len(w.chunks)-1]; !last.aside || last.borrowed {
+		w.chunks = append(w.chunks, chunk{aside: true})
+	}
+	last := &w.chunks[len(w.chunks)-1]
+	last.data = append(last.data, data...)
+}
+
+func blobSize(m *protocol.Message) int {
+	data, blobs := m.Payload.Parts()
+	if len(blobs) == 0 {
+		return 0
+	}
+	return m.Payload.Size() - len(data)
 }
 
 func (w *Writer) putLine(line []byte) {
@@ -81,15 +111,15 @@ func (w *Writer) Flush() {
 	if w.busy {
 		return
 	}
-	if data, n := w.writeNow(); n < len(data) {
-		go w.finish(data, n)
+	if c, n := w.writeNow(); n < len(c.data) {
+		go w.finish(c, n)
 	}
 }
 
-func (w *Writer) finish(data []byte, offset int) {
+func (w *Writer) finish(c chunk, offset int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.drain(data, offset)
+	w.drain(c, offset)
 }
 
 // sync returns once all that was put has been written, or with false if the other side has gone.
@@ -99,8 +129,8 @@ func (w *Writer) sync() bool {
 	for w.busy {
 		w.idle.Wait()
 	}
-	if data, n := w.writeNow(); n < len(data) {
-		w.drain(data, n)
+	if c, n := w.writeNow(); n < len(c.data) {
+		w.drain(c, n)
 	}
 	return !w.broken
 }
@@ -112,33 +142,41 @@ func (w *Writer) Close() {
 	w.closing = true
 }
 
-// writeNow writes what it can without blocking. If data is left from offset on, the caller must drain it. Like the
+// writeNow writes what it can without blocking. If c is left from offset on, the caller must drain it. Like the
 // methods below, it is called with mu held.
-func (w *Writer) writeNow() (data []byte, offset int) {
+func (w *Writer) writeNow() (c chunk, offset int) {
 	for w.more() {
-		if data = w.take(); w.try == nil {
-			return data, 0
+		if c = w.take(); w.pipe == nil {
+			return c, 0
 		}
 		w.mu.Unlock()
-		offset = w.try(data)
-		w.mu.Lock()
-		if offset < len(data) {
-			return data, offset
+		if c.aside {
+			offset = w.bulk.TryWrite(c.data)
+		} else {
+			offset = w.pipe.TryWrite(c.data)
 		}
-		w.recycle(data)
+		w.mu.Lock()
+		if offset < len(c.data) {
+			return c, offset
+		}
+		w.recycle(c)
 	}
 	w.rest()
-	return nil, 0
+	return chunk{}, 0
 }
 
-// drain writes data from offset, and then whatever is pending.
-func (w *Writer) drain(data []byte, offset int) {
-	for ; len(data) > 0; data, offset = w.take(), 0 {
+// drain writes c from offset, and then whatever is pending.
+func (w *Writer) drain(c chunk, offset int) {
+	for ; ; c, offset = w.take(), 0 {
+		dst := w.dst
+		if c.aside {
+			dst = w.bulk
+		}
 		w.mu.Unlock()
-		_, err := w.dst.Write(data[offset:])
+		_, err := dst.Write(c.data[offset:])
 		w.mu.Lock()
 		w.broken = w.broken || err != nil
-		if w.recycle(data); !w.more() {
+		if w.recycle(c); !w.more() {
 			break
 		}
 	}
@@ -146,25 +184,25 @@ func (w *Writer) drain(data []byte, offset int) {
 }
 
 func (w *Writer) more() bool {
-	for len(w.chunks) > 0 && len(w.chunks[0]) == 0 {
+	for len(w.chunks) > 0 && len(w.chunks[0].data) == 0 {
 		w.chunks = w.chunks[1:]
 	}
 	return len(w.chunks) > 0 || len(w.pending) > 0
 }
 
-func (w *Writer) take() (data []byte) {
-	if w.borrowed = len(w.chunks) > 0; w.borrowed {
-		data, w.chunks[0], w.busy = w.chunks[0], nil, true
-		return data
+func (w *Writer) take() (c chunk) {
+	if w.busy = true; len(w.chunks) > 0 {
+		c, w.chunks[0] = w.chunks[0], chunk{}
+		return c
 	}
-	data, w.pending, w.spare, w.busy = w.pending, w.spare, nil, true
-	return data
+	c.data, w.pending, w.spare = w.pending, w.spare, nil
+	return c
 }
 
-func (w *Writer) recycle(data []byte) {
+func (w *Writer) recycle(c chunk) {
 	const keep = 1 << 20
-	if cap(data) <= keep && !w.borrowed {
-		w.spare = data[:0]
+	if cap(c.data) <= keep && !c.borrowed {
+		w.spare = c.data[:0]
 	}
 }
 

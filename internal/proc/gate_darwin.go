@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"io"
 	"runtime"
 	"syscall"
 )
@@ -22,3 +23,6 @@ func quickRead(fd int, p []byte) (int, error) {
 func quickWrite(fd int, p []byte) (int, error) {
 	return retry(func() (int, error) { return syscall.Write(fd, p) })
 }
+
+// Beside makes no socket here.
+func (*Source) Beside() (ours *Socket, in io.Reader, theirs int, err error) { return nil, nil, -1, nil }

@@ -37,9 +37,14 @@ func Close(fds ...int) {
 }
 
 // Inode returns the inode of the pipe at fd in decimal, or "" if there is no pipe.
-func Inode(fd int) string {
+func Inode(fd int) string { return inode(fd, syscall.S_IFIFO) }
+
+// SocketInode is Inode for a socket.
+func SocketInode(fd int) string { return inode(fd, syscall.S_IFSOCK) }
+
+func inode(fd, kind int) string {
 	var st syscall.Stat_t
-	if syscall.Fstat(fd, &st) != nil || st.Mode&syscall.S_IFMT != syscall.S_IFIFO {
+	if syscall.Fstat(fd, &st) != nil || int(st.Mode&syscall.S_IFMT) != kind {
 		return ""
 	}
 	return strconv.FormatUint(st.Ino, 10)

@@ -48,3 +48,6 @@ func pipeCapacity(int) int { return 64 << 10 }
 func Memory(int) int64 { return 0 }
 
 func growPipe(int) {}
+
+// OnlyTransparentHugePages is for Linux.
+func OnlyTransparentHugePages() bool { return false }

@@ -18,7 +18,7 @@ func ClaimStdio() (in, out *os.File, err error) {
 		return nil, nil, err
 	}
 	defer null.Close()
-	const aboveOffered = 10 // leaves descriptors 3 to 5 as they came
+	const aboveOffered = 10 // leaves descriptors 3 to 6 as they came
 	inFD, inErr := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, aboveOffered)
 	outFD, outErr := unix.FcntlInt(1, unix.F_DUPFD_CLOEXEC, aboveOffered)
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -33,9 +33,10 @@ func ReleaseStdio(in, out *os.File) error {
 	return errors.Join(unix.Dup2(int(out.Fd()), 1), in.Close(), out.Close())
 }
 
-// Claim reports whether the inherited descriptor fd is the pipe with that inode, and if so hides it from children.
-func Claim(fd int, inode string) bool {
-	if inode == "" || Inode(fd) != inode {
+// Claim reports whether the inherited descriptor fd, whose inode is found, is the one that was offered, and if so hides
+// it from children.
+func Claim(fd int, found, offered string) bool {
+	if offered == "" || found != offered {
 		return false
 	}
 	syscall.CloseOnExec(fd)

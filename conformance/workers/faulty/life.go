@@ -59,7 +59,7 @@ func handshake(m *message) {
 	}
 	if slices.ContainsFunc(offered, func(name any) bool {
 		_, known := has[fmt.Sprint(name)]
-		return !known && name != "pool" && name != "started" && on("INIT-4/refuses-unknown-capability")
+		return !known && name != "pool" && name != "started" && name != "bulk" && on("INIT-4/refuses-unknown-capability")
 	}) {
 		os.Exit(76)
 	}

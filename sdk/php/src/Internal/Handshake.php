@@ -12,6 +12,8 @@ final class Handshake
     public readonly ?Tickets $tickets;
     /** @var array{resource, resource}|null the private pipes: from the host, and to it */
     public readonly ?array $pipes;
+    /** @var resource|null the socket for large blobs */
+    public readonly mixed $bulk;
     /** @var array<string, bool> whether each is in effect */
     public readonly array $capabilities;
 
@@ -38,9 +40,9 @@ final class Handshake
 
         $offered = (array) ($params['capabilities'] ?? []);
         $inodes = (array) ($params['inodes'] ?? []);
-        $open = static fn (string $capability, int $descriptor, string $mode): mixed
+        $open = static fn (string $capability, int $descriptor, string $mode, int $kind = Streams::PIPE): mixed
             => \in_array($capability, $offered, true)
-                ? Streams::offeredPipe($descriptor, $mode, $inodes[$descriptor] ?? null)
+                ? Streams::offered($descriptor, $mode, $inodes[$descriptor] ?? null, $kind)
                 : null;
         $tickets = $open('tickets', 3, 'r');
         $in = $open('pipes', 4, 'r');
@@ -56,7 +58,8 @@ final class Handshake
             $capabilities[$name] = \in_array($name, $offered, true);
         }
         $capabilities['started'] = $forks && \in_array('started', $offered, true);
-        $this->capabilities = $capabilities;
+        $this->bulk = $this->pipes !== null && $capabilities['blobs'] ? $open('bulk', 6, 'r+', Streams::SOCKET) : null;
+        $this->capabilities = $capabilities + ['bulk' => $this->bulk !== null];
     }
 
     /** $line and $blob are the limits on what this worker takes. */

@@ -7,8 +7,12 @@ namespace Wproto\Internal;
 /** A message whose line has been read, and whose blobs are still arriving. */
 final class IncomingBlobs
 {
+    /** With a string's header, a whole number of the allocator's pages. */
+    public const PIECE = (256 << 10) - 32;
     private const LARGE = 512 << 10;
 
+    /** Of all the blobs. */
+    public readonly int|float $size;
     /** How many bytes the current blob lacks; 0 once all are whole. */
     public int $missing = 0;
     /** @var list<string> joined at the end, since PHP may copy a long string each time that it grows */
@@ -23,7 +27,8 @@ final class IncomingBlobs
     /** @param list<array{string, int}> $list each blob's ref and size */
     private function __construct(private readonly string $line, private readonly array $list, int $limit)
     {
-        if (\array_sum(\array_map(static fn (array $entry): int => $entry[1], $list)) > $limit) {
+        $this->size = \array_sum(\array_column($list, 1));
+        if ($this->size > $limit) {
             $message = "the request is over the blob limit of $limit bytes";
             $this->problem = new Failure(Protocol::REQUEST_TOO_LARGE, $message);
         }
@@ -96,6 +101,28 @@ final class IncomingBlobs
             return $piece;
         }));
         return true;
+    }
+
+    /**
+     * Waits for all the blobs. The host is writing them already, and the socket carries nothing else.
+     *
+     * @param resource $socket blocking
+     */
+    public function readFrom(mixed $socket): Payload
+    {
+        $read = static fn (int $missing): string => (string) \fread($socket, \min($missing, self::PIECE));
+        Streams::quietly(function () use ($socket, $read): void {
+            while ($this->missing > 0) {
+                if (!$this->pull($read)) {
+                    $piece = $read($this->missing);
+                    if ($piece === '' && \feof($socket)) {
+                        return;
+                    }
+                    $this->add($piece);
+                }
+            }
+        });
+        return $this->finish();
     }
 
     public function finish(): Payload

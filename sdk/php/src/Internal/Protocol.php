@@ -10,6 +10,8 @@ final class Protocol
     public const VERSION = 1;
     public const DEFAULT_LINE = 64 << 20;
     public const DEFAULT_DEPTH = 512;
+    /** The size from which a message's blobs travel on the bulk socket. */
+    public const BULK_SIZE = 64 << 10;
     public const DEFAULT_BLOB = 1 << 30;
 
     public const NOT_JSON = -32700;

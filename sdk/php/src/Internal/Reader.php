@@ -8,8 +8,6 @@ namespace Wproto\Internal;
 final class Reader
 {
     private const CHUNK = 65536;
-    /** With a string's header, a whole number of the allocator's pages. */
-    private const PIECE = (256 << 10) - 32;
     private const MAX_CONTROL = 4096;
     private const SPECIAL = '/"blobs"|rpc\.c/';
     private const SPIN_NANOS = 25_000;
@@ -18,6 +16,8 @@ final class Reader
     public bool $ended = false;
     /** The most bytes of one message's blobs to hold, or null if messages have none. */
     public ?int $blobLimit = null;
+    /** @var resource|null the socket for large blobs */
+    public mixed $bulk = null;
     private ?IncomingBlobs $incoming = null;
     /** @var list<string|Payload|null> */
     private array $lines = [];
@@ -96,7 +96,7 @@ final class Reader
         $micros = $seconds === null ? null : (int) ($seconds * 1e6);
         $ready = ($micros !== 0 && $this->spin())
             || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
-        $size = $incoming === null ? self::CHUNK : \min($incoming->missing, self::PIECE);
+        $size = $incoming === null ? self::CHUNK : \min($incoming->missing, IncomingBlobs::PIECE);
         $chunk = $ready ? (string) \fread($this->stream, $size) : '';
         \restore_error_handler();
         if ($chunk === '') {
@@ -142,7 +142,9 @@ final class Reader
             $incoming = $this->blobLimit !== null && \str_contains($line, '"blobs"')
                 ? IncomingBlobs::after($line, $this->blobLimit)
                 : null;
-            if ($incoming !== null) {
+            if ($incoming !== null && $this->bulk !== null && $incoming->size >= Protocol::BULK_SIZE) {
+                $this->lines[] = $incoming->readFrom($this->bulk);
+            } elseif ($incoming !== null) {
                 $at = $this->feed($incoming, $chunk, $at);
             } elseif (\strlen($line) > \min(self::MAX_CONTROL, $this->limit) || !$this->controls->note($line)) {
                 $this->lines[] = $line;
@@ -167,7 +169,7 @@ final class Reader
             $read = [$this->stream];
             $none = null;
             return $this->spin() || \stream_select($read, $none, $none, null, null)
-                ? (string) \fread($this->stream, \min($missing, self::PIECE))
+                ? (string) \fread($this->stream, \min($missing, IncomingBlobs::PIECE))
                 : '';
         });
     }

@@ -200,6 +200,7 @@ final class Server
         $reader->blobLimit = $session->limits->refs ? $blob : null;
         if ($handshake->pipes !== null) {
             [$reader->stream, $session->writer->stream] = $handshake->pipes;
+            $reader->bulk = $session->writer->bulk = $handshake->bulk;
         }
     }
 

@@ -7,6 +7,9 @@ namespace Wproto\Internal;
 /** Stream calls that may fail, kept from the application's error handler, which could throw or ignore "@". */
 final class Streams
 {
+    public const PIPE = 0o010000;
+    public const SOCKET = 0o140000;
+
     /**
      * @template T
      * @param \Closure(): T $call
@@ -34,13 +37,16 @@ final class Streams
         return $stream;
     }
 
-    /** @return resource|null the descriptor, only if it is the pipe that the host offered */
-    public static function offeredPipe(int $descriptor, string $mode, mixed $inode): mixed
+    /**
+     * @param int $kind PIPE or SOCKET
+     * @return resource|null the descriptor, only if it is the one that the host offered
+     */
+    public static function offered(int $descriptor, string $mode, mixed $inode, int $kind): mixed
     {
         $stream = \is_string($inode) ? self::open($descriptor, $mode) : null;
         $stat = $stream === null ? false : \fstat($stream);
-        $isPipe = $stat !== false && ($stat['mode'] & 0o170000) === 0o010000;
-        return $isPipe && \sprintf('%u', $stat['ino']) === $inode ? $stream : null;
+        $isKind = $stat !== false && ($stat['mode'] & 0o170000) === $kind;
+        return $isKind && \sprintf('%u', $stat['ino']) === $inode ? $stream : null;
     }
 
     /** @param resource $stream */

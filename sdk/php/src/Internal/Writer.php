@@ -11,6 +11,8 @@ final class Writer
     public bool $exposed = true;
     /** Whether replies say that the worker is retiring. */
     public bool $retiring = false;
+    /** @var resource|null the socket for large blobs */
+    public mixed $bulk = null;
     /** Whether the wire may end in something that was printed since the last message. */
     private bool $dirty = true;
 
@@ -32,7 +34,7 @@ final class Writer
                 // send(), without the cost of a call.
                 $written = @\fwrite($this->stream, $line);
                 if ($written !== \strlen($line)) {
-                    $this->finish($line, (int) $written);
+                    self::finish($this->stream, $line, (int) $written);
                 }
                 return;
             }
@@ -82,8 +84,9 @@ final class Writer
             throw $failure;
         }
         $this->put($line, $batch);
+        $stream = $bytes >= Protocol::BULK_SIZE ? $this->bulk ?? $this->stream : $this->stream;
         foreach ($blobs as $blob) {
-            $this->finish($blob, (int) @\fwrite($this->stream, $blob));
+            self::finish($stream, $blob, (int) @\fwrite($stream, $blob));
         }
         return \strlen($line) - 1 + $bytes;
     }
@@ -105,7 +108,7 @@ final class Writer
         }
         $written = @\fwrite($this->stream, $line);
         if ($written !== \strlen($line)) {
-            $this->finish($line, (int) $written);
+            self::finish($this->stream, $line, (int) $written);
         }
     }
 
@@ -119,15 +122,19 @@ final class Writer
         }
     }
 
-    /** Completes a write that a signal or a full non-blocking pipe cut short. */
-    private function finish(string $line, int $offset): void
+    /**
+     * Completes a write that a signal or a full non-blocking pipe cut short.
+     *
+     * @param resource $stream
+     */
+    private static function finish(mixed $stream, string $line, int $offset): void
     {
         while ($offset < \strlen($line)) {
-            $written = Streams::quietly(function () use ($line, $offset): int|false {
-                $write = [$this->stream];
+            $written = Streams::quietly(static function () use ($stream, $line, $offset): int|false {
+                $write = [$stream];
                 $none = null;
                 return \stream_select($none, $write, $none, null, null)
-                    ? \fwrite($this->stream, \substr($line, $offset, 65536))
+                    ? \fwrite($stream, \substr($line, $offset, 65536))
                     : 0;
             });
             if ($written === false) {
