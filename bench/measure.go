@@ -21,7 +21,6 @@ type plan struct {
 // round, and a different one goes first each time, so that a drift in the machine's speed hits all alike.
 func (p plan) measure(ctx context.Context, r row) (map[string][]float64, error) {
 	rates := map[string][]float64{}
-	p.length *= time.Duration(max(r.longer, 1))
 	for round := range p.rounds {
 		for turn := range r.contenders {
 			c := r.contenders[(round+turn)%len(r.contenders)]

@@ -15,7 +15,6 @@ type row struct {
 	name       string
 	contenders []contender
 	must       target
-	longer     int // how many times the usual length a measurement lasts, for slow jobs; 0 means 1
 }
 
 // A target bounds wproto against one peer. Set one of the two bounds.

@@ -32,7 +32,6 @@ func echoRow(mib int, must float64) row {
 		name:       fmt.Sprintf("Echo %d MiB of bytes, PHP", mib),
 		contenders: []contender{echoing(subject, mib<<20, startBlobEcho), echoing("lock-step", mib<<20, startFrameEcho)},
 		must:       target{peer: "lock-step", minRate: must},
-		longer:     mib / 8,
 	}
 }
 

@@ -40,7 +40,7 @@ var (
 )
 
 func versus(name string, must float64, ours, peer contender) row {
-	return row{name: "Matrix: " + name, contenders: []contender{ours, peer}, must: target{peer: peer.name, minRate: must}}
+	return row{"Matrix: " + name, []contender{ours, peer}, target{peer: peer.name, minRate: must}}
 }
 
 // feature is the small job with a feature in use, beside lock-step without it.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
+	"unsafe"
 )
 
 const readSize = 64 << 10
@@ -83,12 +85,21 @@ func (r *Reader) Expect(m *Message, limit int) {
 		r.discard = size
 		return
 	}
-	r.blobs = make([]byte, size)
+	r.blobs = uncleared(size)
 	rest := r.blobs
 	for i := range m.Payload.blobs {
 		b := &m.Payload.blobs[i]
 		b.Data, rest = rest[:b.Size:b.Size], rest[b.Size:]
 	}
+}
+
+// uncleared returns memory that holds anything at all. Clearing it would add a tenth to the time of a large blob, which
+// is delivered only once every byte has been written.
+func uncleared(size int) []byte {
+	var b strings.Builder
+	b.Grow(size)
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
 // Expecting reports whether some of the blobs have yet to come.

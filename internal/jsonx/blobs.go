@@ -103,10 +103,23 @@ const smallBlob = 32 << 10
 func spareCopy(data []byte) []byte {
 	if len(data) >= smallBlob {
 		if spare, ok := spares[bits.Len(uint(len(data)))].Get().(*[]byte); ok && cap(*spare) >= len(data) {
-			return append((*spare)[:0], data...)
+			copyLarge((*spare)[:len(data)], data)
+			return (*spare)[:len(data)]
 		}
 	}
 	return bytes.Clone(data)
+}
+
+// copyLarge is copy, on two CPUs where that is worth waking the second.
+func copyLarge(dst, src []byte) {
+	if half := len(src) / 2; half >= 2<<20 {
+		var other sync.WaitGroup
+		defer other.Wait()
+		rest := src[half:]
+		other.Go(func() { copy(dst[half:], rest) })
+		src = src[:half]
+	}
+	copy(dst, src)
 }
 
 // Recycle gives up the blobs that MarshalBlobs made for a value, unless some of them live on in kept.
