@@ -176,4 +176,5 @@ func (*command) flush()                          {}
 func (*command) poll(func() bool, time.Duration) {}
 func (*command) cancel(uint64)                   {}
 func (*command) stalled(uint64) bool             { return false }
+func (*command) midJob(int) bool                 { return true }
 func (*command) closeInput()                     {}

@@ -42,7 +42,11 @@ func (s *scheduler) dispatch() {
 			}
 		}
 		if m := s.replier; m != nil && m.open() && len(m.sent) >= m.slots && m.waiting == 0 {
-			limit := min(m.slots+int(horizon/max(m.pace, time.Microsecond)), (s.active+s.size-1)/s.size)
+			pace, width := max(m.pace, time.Microsecond), s.width()
+			if s.narrow {
+				pace = min(pace, wakeCost)
+			}
+			limit := min(m.slots+int(horizon/pace), (s.active+width-1)/width)
 			worthAWrite := 4*len(m.sent) <= 3*limit
 			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room &&
 				!m.needsAll(s.queue.head) {
@@ -60,10 +64,12 @@ func (s *scheduler) dispatch() {
 // warm. A worker that is on its way out still counts toward the pool's size while it runs a job.
 func (s *scheduler) freest(t *task) *member {
 	var idle, shared *member
-	busy := 0
+	busy, brisk := 0, 0
 	for _, m := range s.members {
 		if m.busy() {
-			busy++
+			if busy++; s.narrow && s.now.Sub(m.lastReply) < patience {
+				brisk++
+			}
 		}
 		switch {
 		case !m.open() || len(m.sent) >= m.slots || len(m.sent) > 0 && m.needsAll(t):
@@ -76,7 +82,7 @@ func (s *scheduler) freest(t *task) *member {
 	if t.command != nil && busy < s.size {
 		return s.addCommand(t)
 	}
-	if idle != nil && busy < s.size {
+	if idle != nil && busy < s.size && brisk < s.width() {
 		return idle
 	}
 	return shared
@@ -139,6 +145,7 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	}
 	m.pace, m.lastReply = sample, s.now
 	s.replier, s.full, s.flaps = m, false, 0
+	s.countReplies(len(replies))
 	for i := range replies {
 		s.reply(m, &replies[i])
 	}

@@ -44,6 +44,8 @@ type process interface {
 	cancel(wireID uint64)
 	// stalled reports whether a job waits for its reader.
 	stalled(wireID uint64) bool
+	// midJob reports whether it is running one of the jobs that it has, rather than waiting for a CPU or for the host.
+	midJob(jobs int) bool
 	signal(sig syscall.Signal)
 	closeInput()
 }

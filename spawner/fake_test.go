@@ -113,6 +113,7 @@ func (f *fake) traits() *traits               { return &f.about }
 func (*fake) flush()                          {}
 func (*fake) poll(func() bool, time.Duration) {}
 func (*fake) memory() int64                   { return 0 }
+func (*fake) midJob(int) bool                 { return true }
 func (*fake) release()                        {}
 func (f *fake) cancel(uint64)                 { f.note("cancel") }
 func (f *fake) closeInput()                   { f.note("close") }

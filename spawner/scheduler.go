@@ -2,6 +2,7 @@ package spawner
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ type scheduler struct {
 	active  int        // accepted, and without an outcome
 	closing bool
 	fleet
+	narrowing
 	counters counters
 
 	full    bool    // no slot was free at the last look
@@ -55,6 +57,7 @@ var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 func newScheduler(cfg Config) *scheduler {
 	s := &scheduler{cfg: cfg, epoch: time.Now(), notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
 	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.StartWorkers, &generation{number: 1}, 1
+	s.cpus, s.gap = runtime.NumCPU(), soonest
 	s.counters.errors = map[wproto.Status]uint64{}
 	s.traits.Store(&traits{limits: cfg.Limits})
 	s.launches, s.stopLaunches = context.WithCancel(context.Background())
@@ -71,6 +74,7 @@ func (s *scheduler) lockAt(now time.Time) {
 }
 
 func (s *scheduler) unlock() {
+	s.watchWidth()
 	s.dispatch()
 	for s.admitBlocked() {
 		s.dispatch()

@@ -149,7 +149,9 @@ func (s *scheduler) review(m *member) {
 		s.retire(m)
 	}
 	if len(m.sent) > m.slots && s.due(m, m.sent[m.slots].since.Add(patience)) {
-		s.takeBack(m)
+		if s.takeBack(m); m.owed > 0 {
+			s.owe(lull) // replies that were under way can hide a slow job
+		}
 	}
 	for i := 0; i < len(m.running()); i++ {
 		t := m.sent[i]

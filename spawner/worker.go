@@ -177,6 +177,11 @@ func (w *worker) stalled(wireID uint64) bool {
 	return w.link.Stalled(wireID) || w.held.Load() > 0 && w.printing.Load() == wireID
 }
 
+func (w *worker) midJob(jobs int) bool {
+	taken := jobs - w.tickets.Left()
+	return (w.about.room == 0 || taken > 0 && taken <= w.about.slots) && !w.link.Unread()
+}
+
 func (w *worker) cancel(wireID uint64) {
 	if w.link.Has(protocol.CapCancel) {
 		w.link.Cancel(wireID)

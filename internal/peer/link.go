@@ -80,6 +80,9 @@ func (l *Link) Has(capability string) bool {
 	return l.able.has(capability)
 }
 
+// Unread reports whether the worker has written something that has yet to be read.
+func (l *Link) Unread() bool { return l.source.Unread() > 0 }
+
 // Handshake greets the worker. It returns io.EOF if the worker's output ends first.
 func (l *Link) Handshake(hello protocol.Hello) error {
 	hello.Protocol, hello.Limits = protocol.Version, l.limits

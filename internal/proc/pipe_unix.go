@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Pipes makes n close-on-exec pipes, each as its read end and its write end, or none.
@@ -122,6 +124,9 @@ func (s *Source) Finish() {
 // What came while it was muted may never wake Each, so the poller must then empty the pipe.
 func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
 
+// Unread returns how many bytes are in the pipe.
+func (s *Source) Unread() int { return unread(s.fd) }
+
 // Grow makes the pipe hold more, if the system allows.
 func (s *Source) Grow() { s.grown.Do(func() { growPipe(s.fd) }) }
 
@@ -180,4 +185,9 @@ func (s *Sink) TryWrite(p []byte) int {
 	_ = s.raw.Write(s.tryFD)
 	s.data = nil
 	return s.n
+}
+
+func unread(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, countUnread) // fails only for a closed descriptor
+	return n
 }

@@ -9,6 +9,9 @@ import (
 // atomicWrite is PIPE_BUF: a write of this size goes into a pipe whole or not at all.
 const atomicWrite = 512
 
+// countUnread is the FIONREAD request.
+const countUnread = 0x4004667f
+
 type sysState struct{}
 
 func (p *Process) start(spec Spec, attr *syscall.ProcAttr) (err error) {

@@ -10,6 +10,9 @@ import (
 // atomicWrite is PIPE_BUF: a write of this size goes into a pipe whole or not at all.
 const atomicWrite = 4096
 
+// countUnread is the FIONREAD request.
+const countUnread = unix.TIOCINQ
+
 type sysState struct {
 	pidfd    int
 	lifeline [2]int
