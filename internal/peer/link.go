@@ -33,7 +33,8 @@ type Link struct {
 	partial   *received // a message whose blobs are on their way
 	server    *Server   // for nested jobs, from the first
 	overlong  *overlong
-	floor     *heapFloor // from the first large message
+	floor     *heapFloor
+	traffic   int // bytes, until there is a floor
 	ended     bool
 	fault     error
 }

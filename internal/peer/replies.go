@@ -117,10 +117,7 @@ func (l *Link) next() {
 	if len(line) >= large || l.bulk == nil && r.size >= large {
 		l.source.Grow()
 	}
-	if r.size >= large && l.floor == nil {
-		l.floor = sharedFloor()
-	}
-	if len(blobs) == 0 {
+	if l.weigh(r.size); len(blobs) == 0 {
 		l.take(&r)
 		return
 	}

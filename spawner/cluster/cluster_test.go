@@ -135,6 +135,25 @@ func TestSilentHolderCrashesItsJobWhichARetryRunsAgain(t *testing.T) {
 	_ = testkit.Failure(t, submit(t, q, job.ID(), "context"), wproto.Crashed)
 }
 
+func TestAConsumerFrozenPastTheRetentionDoesNotStartItsJob(t *testing.T) {
+	q := fresh(t)
+	job := submit(t, q, "", "pid")
+	d := &delivery{
+		consumer: &consumer{Queue: q, storing: t.Context()}, msg: &nats.Msg{},
+		key: keyOf(job.ID(), 1), holder: "frozen", asked: time.Now().Add(-q.cfg.Retention),
+	}
+	require.NoError(t, d.claim())
+	require.False(t, d.mine())
+	require.ErrorContains(t, testkit.Failure(t, attach(t, q, job.ID()), wproto.Crashed), "held up")
+}
+
+func TestACallerThatMissedAnExpiredOutcomeStopsWaiting(t *testing.T) {
+	q := open(t, testkit.NATS(t), Config{Retention: time.Second})
+	job := submit(t, wproto.Retry(q, wproto.RetryPolicy{}), "", "pid")
+	require.NoError(t, q.jobs.Purge(t.Context())) // leaves what an acknowledgement and an expiry would
+	require.ErrorContains(t, testkit.Failure(t, job, wproto.Crashed), "not read in time")
+}
+
 func TestCancellationAndDeadlines(t *testing.T) {
 	server, path := testkit.NATS(t), filepath.Join(t.TempDir(), "runs")
 	q := open(t, server, Config{Retention: time.Second})

@@ -29,6 +29,7 @@ type consumer struct {
 	freed    chan struct{}
 	running  sync.Map // a channel for each holder, which has it look at its claim
 	handlers sync.WaitGroup
+	next     chan *delivery // to a handler that has finished its last
 }
 
 // Consume runs the queue's jobs on pool, taking only as many as that has room for, and none while its workers cannot
@@ -39,7 +40,7 @@ func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 	defer drain()
 	storing, giveUp := context.WithCancel(q.life)
 	defer giveUp()
-	c := &consumer{Queue: q, pool: pool, pulling: pulling, storing: storing, freed: make(chan struct{}, 1)}
+	c := &consumer{Queue: q, pool: pool, pulling: pulling, storing: storing, freed: make(chan struct{}, 1), next: make(chan *delivery)}
 	stops, err := q.nc.Subscribe(q.subject("stop", "*"), func(m *nats.Msg) {
 		if look, ok := c.running.Load(m.Subject[strings.LastIndexByte(m.Subject, '.')+1:]); ok {
 			nudge(look.(chan struct{}))
@@ -126,6 +127,7 @@ func (c *consumer) pull() error {
 // fetch makes one pull request. jetstream's Fetch subscribes afresh for each, which costs more than a small job.
 func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
 	next := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT.wproto-" + c.cfg.Queue + "-jobs." + durable
+	asked := time.Now()
 	if err := c.nc.PublishRequest(next, inbox.Subject, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, room, pullWait)); err != nil {
 		return err
 	}
@@ -140,10 +142,26 @@ func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
 			return errors.New(m.Header.Get("Description"))
 		}
 		c.busy.Add(1)
-		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject), holder: c.unique()}
-		c.handlers.Go(d.handle)
+		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject), holder: c.unique(), asked: asked}
+		select {
+		case c.next <- d:
+		default:
+			c.handlers.Go(func() { c.handle(d) })
+		}
 	}
 	return nil
+}
+
+// handle serves d and then others, since growing a new goroutine's stack is a large part of a small job.
+func (c *consumer) handle(d *delivery) {
+	for {
+		d.handle()
+		select {
+		case d = <-c.next:
+		case <-c.pulling.Done():
+			return
+		}
+	}
 }
 
 func nudge(c chan struct{}) {

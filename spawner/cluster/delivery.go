@@ -18,6 +18,7 @@ type delivery struct {
 	*consumer
 	msg         *nats.Msg
 	key, holder string
+	asked       time.Time // when it was pulled, at the earliest
 	job         head
 	record      record // as last seen
 	vacated     bool
@@ -94,6 +95,9 @@ func (d *delivery) claim() error {
 		began := time.Now()
 		if err := d.renew(); err != nil {
 			return err
+		}
+		if d.mine() && time.Since(d.asked) >= d.cfg.Retention {
+			return d.crash("its consumer was held up for longer than the queue's retention, so it may have run elsewhere")
 		}
 		if stale := d.mine() && time.Since(began) > d.cfg.Lease/2; !stale && d.record.State != released {
 			return nil

@@ -146,9 +146,22 @@ func (q *Queue) reached() uint64 {
 }
 
 func (w *waiter) refresh() error {
-	r, err := w.q.read(w.q.life, w.key)
-	if w.see(r); errors.Is(err, errVersion) {
+	q := w.q
+	left := false
+	if time.Since(w.Job().Times().Submitted) >= q.cfg.Retention {
+		// Asked first, since a job leaves the queue only after it has a record.
+		queued, err := q.last(q.life, q.jobs, q.subject("job", w.key))
+		left = queued == nil && err == nil
+	}
+	r, err := q.read(q.life, w.key)
+	switch w.see(r); {
+	case errors.Is(err, errVersion):
 		w.giveUp(err)
+	case left && err == nil && r.revision == 0:
+		e := peer.Errorf(protocol.CodeCrashed, "job %q has ended, but its outcome was kept for only %v, and was not read in time",
+			w.Job().ID(), q.cfg.Retention)
+		e.Permanent = true
+		w.finish(wproto.Outcome{Error: e})
 	}
 	return err
 }
