@@ -42,7 +42,7 @@ func (r *besideReader) Read(p []byte) (int, error) {
 		case n > 0:
 			r.arm(false)
 			return n, nil
-		case err != unix.EAGAIN: //nolint:errorlint // a bare errno
+		case err != unix.EAGAIN:
 			return 0, io.EOF
 		case r.armed:
 			return 0, nil
