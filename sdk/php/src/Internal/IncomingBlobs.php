@@ -27,7 +27,7 @@ final class IncomingBlobs
     /** @param list<array{string, int}> $list each blob's ref and size */
     private function __construct(private readonly string $line, private readonly array $list, int $limit)
     {
-        $this->size = \array_sum(\array_column($list, 1));
+        $this->size = \array_sum(\array_map(static fn (array $blob): int => $blob[1], $list));
         if ($this->size > $limit) {
             $message = "the request is over the blob limit of $limit bytes";
             $this->problem = new Failure(Protocol::REQUEST_TOO_LARGE, $message);
