@@ -12,22 +12,20 @@ type heapFloor [8 << 20]byte
 
 var floors struct {
 	sync.Mutex
-	current weak.Pointer[heapFloor]
+	current weak.Pointer[heapFloor] // the program's only one
+	held    sync.Pool               // lets go of it after two collections
 }
 
-// weigh counts a message, and takes the floor once the link has shown that it is busy.
+// weigh counts a message. The floor stays for as long as some link keeps busy.
 func (l *Link) weigh(size int) {
-	const overhead, busy = 256, 512 << 10
-	if l.floor != nil {
-		return
-	}
+	const overhead, busy = 256, 1 << 20
 	if l.traffic += overhead + size; l.traffic >= busy {
-		l.floor = sharedFloor()
+		l.traffic = 0
+		holdFloor()
 	}
 }
 
-// sharedFloor returns the program's one heapFloor.
-func sharedFloor() *heapFloor {
+func holdFloor() {
 	floors.Lock()
 	defer floors.Unlock()
 	floor := floors.current.Value()
@@ -35,5 +33,5 @@ func sharedFloor() *heapFloor {
 		floor = new(heapFloor)
 		floors.current = weak.Make(floor)
 	}
-	return floor
+	floors.held.Put(floor)
 }

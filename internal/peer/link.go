@@ -33,8 +33,7 @@ type Link struct {
 	partial   *received // a message whose blobs are on their way
 	server    *Server   // for nested jobs, from the first
 	overlong  *overlong
-	floor     *heapFloor
-	traffic   int // bytes, until there is a floor
+	traffic   int // bytes since it last held the heapFloor
 	ended     bool
 	fault     error
 }
