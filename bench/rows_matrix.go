@@ -12,7 +12,7 @@ import (
 )
 
 // matrixRows time the features that the headline rows leave out. Their names start with "Matrix".
-var matrixRows = slices.Concat(treeRows(), streamRows(), []row{
+var matrixRows = slices.Concat(treeRows(), languageRows, []row{
 	feature("time limits", busy, calling("total", wproto.WithTimeout(time.Minute)), matrixWorker...),
 	feature("context deadlines", busy, withDeadline, matrixWorker...),
 	feature("context deadlines, one caller", load{1, 1}, withDeadline, matrixWorker...),

@@ -63,13 +63,6 @@ func treeRows() []row {
 	return made
 }
 
-func streamRows() (made []row) {
-	for _, w := range otherWorkers {
-		made = append(made, versus("items from "+w.language, 0.5, streaming(w.command), contender{"bare JSON lines from PHP", startBareItems}))
-	}
-	return made
-}
-
 type (
 	mirrorFunc    = func(context.Context, Tree) (Tree, error)
 	mirrorStarter = func(ctx context.Context, c *cleanup, workers int, command []string) (mirrorFunc, error)

@@ -18,5 +18,6 @@ def receipts(count: int) -> Iterator[dict]:
 
 worker = Worker()
 worker.handle(mirror)
+worker.handle("echo", lambda data: data)
 worker.handle(receipts)
 worker.run()
