@@ -58,6 +58,16 @@ class WorkerTest(unittest.TestCase):
         self.assertEqual(self.failure(handler, [False]).code, 7)
         self.assertEqual(self.failure(lambda: {1}).code, -32044)
 
+    def test_each_place_of_failure_has_its_own_trace(self):
+        def handler(early: bool):
+            if early:
+                raise ValueError("early")
+            raise ValueError("late")
+
+        early, late, again = (self.failure(handler, [flag]).data for flag in (True, False, True))
+        self.assertEqual((late["line"], again), (early["line"] + 1, early))
+        self.assertIn('ValueError("late")', late["trace"])
+
     def test_hooks_surround_a_job_that_fails(self):
         worker, events = Worker(), []
         worker.on_start(events.append)

@@ -5,15 +5,12 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from ._errors import INVALID_REQUEST, Cancelled, Refusal, to_wire
 from ._job import LEVELS, Job, NestedJob
 from ._wire import Wire
-
-if TYPE_CHECKING:
-    import asyncio  # imported on first use, since it doubles the time to start
 
 _ID_TYPES = (int, str, float, type(None))
 _PARAMS_TYPES = (dict, list, type(None))
@@ -28,21 +25,19 @@ class Channel:
         self.batch: list[Job] = []  # the batch that is being run
         self.running: Job | None = None
         self.nested: dict[int, NestedJob] = {}
+        self.on_input: set[Callable[[], object]] = set()
         self._thread = threading.get_ident()
         self._ids = itertools.count(1)
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._on_input: set[Callable[[], object]] = set()
 
     def receive(self, timeout: float | None) -> None:
         self._own_thread()
         self.wire.receive(timeout, self.deliver)
-        for callback in tuple(self._on_input):
+        for callback in tuple(self.on_input):
             callback()
 
     def send(self, message: dict[str, Any]) -> None:
         self._own_thread()
-        data, blobs = self.wire.codec.encode({"jsonrpc": "2.0", **message}, around=-1)
-        self.wire.write(self.wire.codec.frame(data[:-1], blobs))
+        self.wire.send(*self.wire.codec.message(message))
 
     def _own_thread(self) -> None:
         """The wire has no lock, so another thread must not reach it."""
@@ -67,53 +62,16 @@ class Channel:
             raise Cancelled
 
     async def wait_async(self, ready: Callable[[], bool]) -> None:
-        import asyncio
+        import asyncio  # on first use, since it doubles the time to start
 
         event = asyncio.Event()
-        self._on_input.add(event.set)
+        self.on_input.add(event.set)
         try:
             while not ready() and not self.wire.ended:
                 await event.wait()
                 event.clear()
         finally:
-            self._on_input.discard(event.set)
-
-    def complete(self, awaitable: Awaitable[Any], job: Job | None = None) -> Any:
-        """Runs an awaitable on the worker's one event loop. With a job, its cancellation cancels the task."""
-        import asyncio
-
-        loop = self._loop = self._loop or asyncio.new_event_loop()
-        task = asyncio.ensure_future(awaitable, loop=loop)
-        if job is None:
-            return loop.run_until_complete(task)
-
-        def watch() -> None:
-            if self.wire.ended and self.wire.source in watched:
-                loop.remove_reader(self.wire.source)
-            if job._cancelled:
-                self._on_input.discard(watch)
-                loop.call_soon(task.cancel)
-
-        self._on_input.add(watch)
-        watched = [self.wire.alarm] if self.wire.ended else [self.wire.alarm, self.wire.source]
-        for descriptor in watched:
-            loop.add_reader(descriptor, self.receive, 0)
-        try:
-            watch()
-            return loop.run_until_complete(task)
-        except asyncio.CancelledError:
-            if job._cancelled:
-                raise Cancelled from None
-            raise
-        finally:
-            self._on_input.discard(watch)
-            for descriptor in watched:
-                loop.remove_reader(descriptor)
-
-    def close(self) -> None:
-        if self._loop:
-            self._loop.run_until_complete(self._loop.shutdown_asyncgens())
-            self._loop.close()
+            self.on_input.discard(event.set)
 
     def deliver(self, message: Any, refusal: Refusal | None) -> None:
         if (

@@ -1,6 +1,7 @@
 """Values to and from JSON, under the limits."""
 
 import base64
+import gc
 import json.encoder
 import math
 import os
@@ -10,10 +11,12 @@ from typing import Any
 from ._errors import NOT_JSON, REQUEST_TOO_LARGE, RESULT_TOO_LARGE, UNENCODABLE, Refusal
 
 Blobs = dict[str, bytes]
+Frame = tuple[bytes, Blobs | None]  # a line with its LF, and what follows it
 
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_SHAPE = bytes(set(range(256)) - set(b'[]{}"'))
 _USUAL_DEPTH = 32
+_LONG_LINE = 1 << 14
 
 
 class Codec:
@@ -31,6 +34,9 @@ class Codec:
     def decode(self, line: bytes) -> Any:
         """Parses a line that has no white space around it."""
         self.overflowed = False
+        # Parsing makes no cycles, and looking for them as a large value grows can double the time.
+        if paused := len(line) > _LONG_LINE and gc.isenabled():
+            gc.disable()
         try:
             text = line.decode()
             value, end = self.scan(text, 0)
@@ -44,6 +50,9 @@ class Codec:
             raise Refusal(NOT_JSON, f"not JSON: {error}") from None
         except RecursionError:
             raise self.too_deep(REQUEST_TOO_LARGE) from None
+        finally:
+            if paused:
+                gc.enable()
         return value
 
     def encode(self, value: Any, around: int = 0) -> tuple[bytes, Blobs | None]:
@@ -59,20 +68,24 @@ class Codec:
         blobs = None
         if self._blobs:
             blobs, self._blobs = self._blobs, {}
-        if len(data) > self.depth - around and deeper(value, data, self.depth - around):
+        if len(data) > 2 * (self.depth - around) and deeper(value, data, self.depth - around):
             raise self.too_deep(RESULT_TOO_LARGE)
         return data, blobs
 
-    def frame(self, head: bytes, blobs: Blobs | None) -> bytes:
+    def message(self, members: dict[str, Any]) -> Frame:
+        data, blobs = self.encode({"jsonrpc": "2.0", **members}, around=-1)
+        return self.frame(data[:-1], blobs)
+
+    def frame(self, head: bytes, blobs: Blobs | None) -> Frame:
         """Completes a message that lacks its last brace."""
         if not blobs:
             if len(head) >= self.line:
                 self.check(len(head) + 1, 0)
-            return head + b"}\n"
+            return head + b"}\n", None
         refs = b",".join(b'{"ref":"%b","size":%d}' % (ref.encode(), len(data)) for ref, data in blobs.items())
         line = b'%b,"blobs":[%b]}\n' % (head, refs)
-        self.check(len(line) - 1, sum(map(len, blobs.values())))
-        return b"".join((line, *blobs.values()))
+        self.check(len(line) - 1, size_of(blobs))
+        return line, blobs
 
     def check(self, line: int, blob: int) -> None:
         if line > self.line:
@@ -119,6 +132,10 @@ def deeper(value: Any, text: bytes, limit: int) -> bool:
         if not level:
             return False
     return any(isinstance(v, containers) for v in level)
+
+
+def size_of(blobs: Blobs) -> int:
+    return sum(map(len, blobs.values()))
 
 
 def insert_blobs(message: dict[str, Any], blobs: Blobs) -> None:

@@ -1,6 +1,8 @@
 """Exceptions, and their form on the wire."""
 
 import traceback
+from collections.abc import Iterator
+from types import TracebackType
 from typing import Any
 
 NOT_JSON = -32700
@@ -15,6 +17,8 @@ RESULT_TOO_LARGE = -32043
 UNENCODABLE = -32044
 CANCELLED = -32052
 REQUEST_TOO_LARGE = -32055
+
+_traces: dict[tuple[object, ...], dict[str, Any]] = {}
 
 
 class Error(Exception):
@@ -66,6 +70,15 @@ def to_wire(error: BaseException) -> dict[str, Any]:
     return {"code": code, "message": clean(error) or type(error).__name__, "data": data}
 
 
+def shortened(error: dict[str, Any], line_limit: int) -> Iterator[dict[str, Any]]:
+    """Yields the `error` member, and then forms of it that give up more and more to be sendable."""
+    yield error
+    data = error.get("data", {})
+    yield {**error, "data": {name: value for name, value in data.items() if name != "details"}}
+    brief = {name: data[name] for name in ("type", "permanent") if name in data}
+    yield {**error, "message": error["message"][: line_limit // 16], "data": brief}
+
+
 def clean(value: object) -> str:
     """Returns text that UTF-8 can hold."""
     try:
@@ -76,12 +89,29 @@ def clean(value: object) -> str:
 
 def _describe(error: BaseException, causes: int) -> dict[str, Any]:
     data: dict[str, Any] = {"type": type(error).__name__}
-    if frames := traceback.extract_tb(error.__traceback__):
-        data.update(file=clean(frames[-1].filename), line=frames[-1].lineno, trace=clean("".join(frames.format())))
+    if error.__traceback__:
+        data |= _trace(error.__traceback__)
     cause = error.__cause__ if error.__suppress_context__ else error.__context__
     if cause is not None and causes:
         data["cause"] = _describe_cause(cause, causes - 1)
     return data
+
+
+def _trace(top: TracebackType) -> dict[str, Any]:
+    """Returns `file`, `line` and `trace`. They take many times as long as a small job, so recent ones are kept."""
+    places: list[object] = []
+    step: TracebackType | None = top
+    while step:
+        code = step.tb_frame.f_code
+        places += code.co_filename, code.co_name, step.tb_lineno, step.tb_lasti
+        step = step.tb_next
+    if (found := _traces.get(key := tuple(places))) is None:
+        if len(_traces) >= 128:
+            _traces.clear()
+        found = _traces[key] = {}
+        if frames := traceback.extract_tb(top):  # none if sys.tracebacklimit is 0
+            found.update(file=clean(frames[-1].filename), line=frames[-1].lineno, trace=clean("".join(frames.format())))
+    return found
 
 
 def _describe_cause(error: BaseException, causes: int) -> dict[str, Any]:

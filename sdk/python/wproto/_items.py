@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncGenerator, Generator
+from time import monotonic
 from typing import Any
 
-from ._codec import Blobs
+from ._codec import Blobs, size_of
 from ._job import Job
+
+_LOOK_EVERY = 0.001  # seconds between looks at the wire for a cancellation, since one costs as much as an item
 
 
 class Items:
@@ -15,7 +18,10 @@ class Items:
         self._streams = type(credit) is int and job._can("items")
         if self._streams:
             job._credit += credit
-        self._id = self._codec.encode(job._request.get("id"))[0]
+        self._add = self._send if self._streams else self._collect
+        number, _ = self._codec.encode(job._request.get("id"))
+        self._head = b'{"jsonrpc":"2.0","method":"rpc.item","params":{"id":%b,"value":' % number
+        self._next_look = 0.0
         self._list = bytearray()
         self._blobs: Blobs = {}
         self._blob_size = 0
@@ -28,33 +34,41 @@ class Items:
                     item = next(items)
                 except StopIteration as stop:
                     return self._result(stop.value)
-                self._job.check()
-                self._channel.wait(self._job, self._has_credit)
+                if not self._ready():
+                    self._channel.wait(self._job, self._has_credit)
                 self._add(item)
 
     async def drain_async(self, items: AsyncGenerator[Any, None]) -> tuple[bytes, Blobs | None]:
         async with contextlib.aclosing(items):
             async for item in items:
-                self._job.check()
-                await self._channel.wait_async(self._has_credit)
+                if not self._ready():
+                    await self._channel.wait_async(self._has_credit)
                 self._add(item)
         return self._result(None)
 
-    def _has_credit(self) -> bool:
-        return not self._streams or self._job._credit > 0
+    def _ready(self) -> bool:
+        """Tells whether an item can be added at once. Raises Cancelled if the job was cancelled."""
+        job = self._job
+        if (now := monotonic()) >= self._next_look or job._cancelled:
+            self._next_look = now + _LOOK_EVERY
+            job.check()
+        return job._credit > 0 or not self._streams
 
-    def _add(self, item: Any) -> None:
-        data, blobs = self._codec.encode(item, around=0 if self._streams else 1)
-        if self._streams:
-            head = b'{"jsonrpc":"2.0","method":"rpc.item","params":{"id":%b,"value":%b}' % (self._id, data)
-            frame = self._codec.frame(head, blobs)
-            self._job._credit -= len(frame) - 1
-            self._channel.wire.write(frame)
-            return
+    def _has_credit(self) -> bool:
+        return self._job._credit > 0
+
+    def _send(self, item: Any) -> None:
+        data, blobs = self._codec.encode(item)
+        line, blobs = self._codec.frame(self._head + data + b"}", blobs)
+        self._job._credit -= len(line) - 1 + (size_of(blobs) if blobs else 0)
+        self._channel.wire.send(line, blobs)
+
+    def _collect(self, item: Any) -> None:
+        data, blobs = self._codec.encode(item, around=1)
         self._list += b"," + data if self._list else data
         if blobs:
             self._blobs |= blobs
-            self._blob_size += sum(map(len, blobs.values()))
+            self._blob_size += size_of(blobs)
         self._codec.check(len(self._list), self._blob_size)
 
     def _result(self, returned: Any) -> tuple[bytes, Blobs | None]:

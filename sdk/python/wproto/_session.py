@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import stat
 import sys
 import time
 import traceback
@@ -12,17 +11,20 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from . import _errors as errors
+from . import _handshake as handshake
 from ._channel import Channel
-from ._codec import Blobs
+from ._codec import Blobs, Frame
 from ._errors import Refusal
 from ._items import Items
-from ._job import LEVELS, Job
+from ._job import Job
+from ._loop import Loop
 from ._method import Method
 from ._wire import Wire
 
-_TICKETS, _PIPE_IN, _PIPE_OUT = 3, 4, 5
 _RESULT, _ERROR = b',"result":', b',"error":'
 _USUAL_REPLY = b'{"jsonrpc":"2.0","id":%d,"result":%b}\n'
+_NOTHING_FITS = b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
+_NO_REPLY = b"", None
 _PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
 Hooks = list[Callable[..., Any]]
 
@@ -39,6 +41,7 @@ class Application:
 class Session:
     def __init__(self, app: Application, wire: Wire) -> None:
         self.channel = Channel(wire)
+        self._loop = Loop(self.channel)
         self._app, self._wire, self._codec = app, wire, wire.codec
         self._started = self._spoken = self._tickets = self._retired = self._terminated = False
         self._exit_status = 0
@@ -49,8 +52,12 @@ class Session:
         while not self._exit_status:
             if queue:
                 entry = queue.popleft()
-                if reply := self.answer(entry) if isinstance(entry, Job) else self._answer_batch(entry):
-                    wire.write(reply)
+                line, blobs = self.answer(entry) if isinstance(entry, Job) else self._answer_batch(entry)
+                if blobs:
+                    wire.send(line, blobs)
+                elif line:
+                    wire.write(wire.sink, line)
+                del entry, line, blobs  # they can be large, and the next job a long time coming
             elif wire.ended or self._terminated:
                 return self.stop()
             else:
@@ -65,10 +72,10 @@ class Session:
 
     def stop(self) -> int:
         clean = self._run_all(self._app.on_shutdown if self._started else [])
-        self.channel.close()
+        self._loop.close()
         return 0 if clean else 70
 
-    def answer(self, job: Job) -> bytes:
+    def answer(self, job: Job) -> Frame:
         """Runs a request, and returns its reply, which is empty for a notification."""
         request, channel = job._request, self.channel
         number = request.get("id")
@@ -90,7 +97,7 @@ class Session:
                 self.start(None)
             data, blobs = self._run(method, job)
             usual = type(number) is int and not blobs and not self._retired and len(data) < self._codec.line - 80
-            reply = _USUAL_REPLY % (number, data) if usual else self._reply(number, _RESULT, data, blobs)
+            reply = (_USUAL_REPLY % (number, data), None) if usual else self._reply(number, _RESULT, data, blobs)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -104,15 +111,15 @@ class Session:
                 sys.stderr.flush()
             except (OSError, ValueError):
                 pass  # a handler closed the stream, or nothing reads it
-        return reply if "id" in request else b""
+        return reply if "id" in request else _NO_REPLY
 
-    def _answer_batch(self, jobs: list[Job]) -> bytes:
+    def _answer_batch(self, jobs: list[Job]) -> Frame:
         self.channel.batch = jobs
         use_blobs, self._codec.use_blobs = self._codec.use_blobs, False
         self._spoken = True
-        replies = [reply[:-1] for job in jobs if not self._exit_status and (reply := self.answer(job))]
+        replies = [line[:-1] for job in jobs if not self._exit_status and (line := self.answer(job)[0])]
         self.channel.batch, self._codec.use_blobs = [], use_blobs
-        return b"[%b]\n" % b",".join(replies) if replies else b""
+        return (b"[%b]\n" % b",".join(replies), None) if replies else _NO_REPLY
 
     def _run(self, method: Method, job: Job) -> tuple[bytes, Blobs | None]:
         job._started = time.monotonic()
@@ -122,11 +129,11 @@ class Session:
             value = method.call(job._request.get("params"), job)
             if type(value) not in _PLAIN:
                 if inspect.isawaitable(value):
-                    value = self.channel.complete(value, job)
+                    value = self._loop.complete(value, job)
                 if isinstance(value, GeneratorType):
                     return Items(job).drain(value)
                 if isinstance(value, AsyncGeneratorType):
-                    result: tuple[bytes, Blobs | None] = self.channel.complete(Items(job).drain_async(value), job)
+                    result: tuple[bytes, Blobs | None] = self._loop.complete(Items(job).drain_async(value), job)
                     return result
             return self._codec.encode(value)
         finally:
@@ -135,7 +142,7 @@ class Session:
 
     def _call(self, hook: Callable[..., Any], *args: Any) -> None:
         if inspect.isawaitable(value := hook(*args)):
-            self.channel.complete(value)
+            self._loop.complete(value)
 
     def _run_all(self, hooks: Hooks, *args: Any) -> bool:
         """Runs every hook, prints what they raise, and tells whether none did."""
@@ -148,31 +155,24 @@ class Session:
                 clean = False
         return clean
 
-    def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> bytes:
+    def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> Frame:
         spelled = str(number).encode() if type(number) is int else self._codec.encode(number)[0]
         head = b"".join((b'{"jsonrpc":"2.0","id":', spelled, member, data))
         return self._codec.frame(head + b',"meta":{"retire":true}' if self._retired else head, blobs)
 
-    def _error_reply(self, number: Any, error: dict[str, Any]) -> bytes:
-        """Gives up as little of the error as it must to have a reply within the limits."""
-        data = error.get("data", {})
-        brief = {name: data[name] for name in ("type", "permanent") if name in data}
-        for shorter in (
-            error,
-            {**error, "data": {name: value for name, value in data.items() if name != "details"}},
-            {**error, "message": error["message"][: self._codec.line // 16], "data": brief},
-        ):
+    def _error_reply(self, number: Any, error: dict[str, Any]) -> Frame:
+        for form in errors.shortened(error, self._codec.line):
             try:
-                return self._reply(number, _ERROR, *self._codec.encode(shorter))
+                return self._reply(number, _ERROR, *self._codec.encode(form))
             except Refusal:
                 continue
-        return b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
+        return _NOTHING_FITS, None
 
     def _take_ticket(self, number: int) -> None:
         ticket = 0
         while ticket < number:
             try:
-                data = os.read(_TICKETS, 8)
+                data = os.read(handshake.TICKETS, 8)
             except BlockingIOError:
                 data = b""
             if not data:
@@ -194,52 +194,18 @@ class Session:
             ) from None
         self._started = True
 
-    def _initialize(self, number: Any, params: Any) -> bytes:
+    def _initialize(self, number: Any, params: Any) -> Frame:
         if self._spoken:
             raise Refusal(errors.INVALID_REQUEST, "invalid request: rpc.initialize must be the first request")
         self._spoken = True
-        if _member(params, "protocol", 0) < 1:
+        if not handshake.speaks_our_version(params):
             self._exit_status = 76
             raise Refusal(errors.BAD_VERSION, "unsupported protocol version: this worker speaks version 1")
         self.start(params.get("args"))
-        wire, channel, codec = self._wire, self.channel, self._codec
-        offered = _member(params, "capabilities", [])
-
-        def is_pipe(name: int, descriptor: int | None = None) -> bool:
-            try:
-                found = os.fstat(name if descriptor is None else descriptor)
-            except OSError:
-                return False
-            return stat.S_ISFIFO(found.st_mode) and str(found.st_ino) == _member(params.get("inodes"), str(name), "")
-
-        pipes = "pipes" in offered and is_pipe(_PIPE_IN) and is_pipe(_PIPE_OUT)
-        usable = dict.fromkeys(("cancel", "items", "progress", "log", "blobs", "nested"), True)
-        usable.update(pipes=pipes, tickets=is_pipe(_TICKETS), output=pipes and is_pipe(1, wire.sink) and is_pipe(2))
-        channel.capabilities = [name for name in usable if usable[name] and name in offered]
+        capabilities = handshake.agree(params, self._wire)
         methods = [method.describe() for method in self._app.methods.values()]
-        result = {"protocol": 1, "pid": os.getpid(), "capabilities": channel.capabilities, "methods": methods}
-        wire.write(self._reply(number, _RESULT, codec.encode(result)[0]))
-
-        for limit in ("line", "depth", "blob"):
-            if (value := _member(params.get("limits"), limit, 0)) > 0:
-                setattr(codec, limit, value)
-        if params.get("log_level") in LEVELS:
-            channel.log_level = LEVELS.index(params["log_level"])
-        codec.use_blobs = "blobs" in channel.capabilities
-        if "tickets" in channel.capabilities:
-            self._tickets = True
-            os.set_inheritable(_TICKETS, False)
-        if pipes:
-            sys.stdout.flush()
-            os.dup2(wire.sink, 1)
-            for old, new in ((wire.source, _PIPE_IN), (wire.sink, _PIPE_OUT)):
-                os.close(old)
-                os.set_inheritable(new, False)
-            wire.source, wire.sink = _PIPE_IN, _PIPE_OUT
-        return b""
-
-
-def _member(value: Any, name: str, default: Any) -> Any:
-    """Returns an object's member if it has the type of the default."""
-    member = value.get(name) if isinstance(value, dict) else None
-    return member if type(member) is type(default) else default
+        result = {"protocol": 1, "pid": os.getpid(), "capabilities": capabilities, "methods": methods}
+        self._wire.send(*self._reply(number, _RESULT, self._codec.encode(result)[0]))
+        handshake.apply(params, capabilities, self.channel)
+        self._tickets = "tickets" in capabilities
+        return _NO_REPLY

@@ -1,107 +1,138 @@
 """Lines and blobs on a pair of descriptors."""
 
+import contextlib
 import os
 import select
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
-from ._codec import Blobs, Codec, deeper, insert_blobs
+from ._codec import Blobs, Codec, deeper, insert_blobs, size_of
 from ._errors import INVALID_PARAMS, INVALID_REQUEST, REQUEST_TOO_LARGE, Refusal
 
-CHUNK = 1 << 16
+Deliver = Callable[[Any, Refusal | None], None]
+
+_CHUNK = 1 << 16
+_BULK_SIZE = 65536  # a message's blobs go on the bulk socket from this size
 
 
 class Wire:
     def __init__(self, source: int, sink: int, alarm: int) -> None:
         """A byte on the descriptor `alarm` ends a wait."""
         self.source, self.sink, self.alarm = source, sink, alarm
+        self.bulk: BinaryIO | None = None
         self.codec = Codec()
         self.ended = False
         self._chunk, self._at = b"", 0
         self._partial: list[bytes] = []  # the start of a line, dropped once it is over the limit
         self._partial_size = 0
 
-    def write(self, data: bytes) -> None:
-        rest: bytes | memoryview = data
+    def send(self, line: bytes, blobs: Blobs | None) -> None:
+        if not blobs:
+            self.write(self.sink, line)
+        elif (size := size_of(blobs)) < _BULK_SIZE:
+            self.write(self.sink, b"".join((line, *blobs.values())))
+        else:
+            self.write(self.sink, line)
+            # Small blobs cost less to join than to write one by one.
+            for part in blobs.values() if size > len(blobs) * 4096 else [b"".join(blobs.values())]:
+                self.write(self.bulk.fileno() if self.bulk else self.sink, part)
+
+    def write(self, sink: int, data: bytes | memoryview) -> None:
         while True:
             try:
-                if (done := os.write(self.sink, rest)) == len(rest):
+                if (done := os.write(sink, data)) == len(data):
                     return
-                rest = memoryview(rest)[done:]
+                data = memoryview(data)[done:]
             except BlockingIOError:
-                select.select([], [self.sink], [])
+                select.select([], [sink], [])
             except ConnectionError:
                 self.ended = True  # the host has gone
                 return
 
-    def receive(self, timeout: float | None, deliver: Callable[[Any, Refusal | None], None]) -> None:
+    def receive(self, timeout: float | None, deliver: Deliver) -> None:
         """Waits for input, and delivers each whole message in it, with the reason to refuse it if there is one."""
         ready = select.select([self.alarm] if self.ended else [self.alarm, self.source], [], [], timeout)[0]
         if self.alarm in ready:
-            os.read(self.alarm, CHUNK)
+            os.read(self.alarm, _CHUNK)
         if self.source not in ready:
             return
         self._fill()
-        if self.ended and self._partial_size:
-            self._chunk = b"\n"
-        codec = self.codec
-        if self._deliver_usual(deliver):
-            return
-        while (end := self._chunk.find(b"\n", self._at)) >= 0:
-            line = self._chunk[self._at : end]
-            self._at = end + 1
-            size = len(line)
-            if self._partial_size:
-                line, size = b"".join((*self._partial, line)), size + self._partial_size
-                self._partial, self._partial_size = [], 0
-            message = refusal = None
-            try:
-                if size > codec.line:
-                    raise Refusal(REQUEST_TOO_LARGE, f"the request is over the line limit of {codec.line} bytes")
-                if not (line := line.strip(b" \t\r")):
-                    continue
-                message = codec.decode(line)
-                if type(message) is dict and "blobs" in message and not self._read_blobs(message):
-                    return
-                if size > codec.depth and deeper(message, line, codec.depth + (2 if type(message) is list else 1)):
-                    raise codec.too_deep(REQUEST_TOO_LARGE)
-                if codec.overflowed:
-                    raise Refusal(INVALID_PARAMS, "invalid params: a number is beyond the range of a float")
-            except Refusal as error:
-                refusal = error
-            deliver(message, refusal)
-        if rest := self._chunk[self._at :]:
-            self._partial.append(rest)
-            self._partial_size += len(rest)
-            if self._partial_size > codec.line:
-                self._partial.clear()
+        if self._partial_size:
+            if self.ended:
+                self._chunk = b"\n"
+            self._deliver_line(deliver)
+        self._deliver_usual(deliver)
+        while self._at < len(self._chunk):
+            self._deliver_line(deliver)
 
-    def _deliver_usual(self, deliver: Callable[[Any, Refusal | None], None]) -> bool:
-        """Takes a chunk of short lines in one pass, as far as each is a plain object. Tells whether that was all."""
+    def _deliver_usual(self, deliver: Deliver) -> None:
+        """Takes lines for as long as they are too short and plain to need a check."""
         chunk, codec = self._chunk, self.codec
-        if self._partial_size or len(chunk) > codec.line or b'blobs"' in chunk or b"\\u" in chunk:
-            return False
+        lines = chunk[self._at : chunk.rfind(b"\n") + 1]
+        longest = 2 * codec.depth
+        if not 0 < lines.find(b"\n") <= longest or len(lines) > codec.line or b'blobs"' in lines or b"\\u" in lines:
+            return
+        scan, codec.overflowed = codec.scan, False
         try:
-            text = chunk.decode()
-        except UnicodeDecodeError:
-            return False
-        scan, shallow, at = codec.scan, 2 * codec.depth, 0
-        codec.overflowed = False
-        try:
-            while at < len(text):
-                message, end = scan(text, at)
-                if end != text.find("\n", at) or end - at > shallow or codec.overflowed:
-                    break
-                at = end + 1
+            for line in lines.split(b"\n")[:-1]:
+                if (size := len(line)) > longest:
+                    return
+                message, end = scan(text := line.decode(), 0)
+                if end != len(text) or codec.overflowed:
+                    return
+                self._at += size + 1
                 deliver(message, None)
         except (StopIteration, ValueError, RecursionError):
             pass  # the line gets a closer look
-        self._at = len(chunk) - len(text[at:].encode())
-        return self._at == len(chunk)
+
+    def _deliver_line(self, deliver: Deliver) -> None:
+        """Takes the next line, or keeps its start if the chunk ends first."""
+        chunk, codec = self._chunk, self.codec
+        end = chunk.find(b"\n", self._at)
+        line = chunk[self._at : len(chunk) if end < 0 else end]
+        size = self._partial_size + len(line)
+        if end < 0:
+            self._partial.append(line)
+            self._at, self._partial_size = len(chunk), size
+            if size > codec.line:
+                self._partial.clear()
+            return
+        self._at = end + 1
+        if self._partial_size:
+            line = b"".join((*self._partial, line))
+            self._partial, self._partial_size = [], 0
+        message = refusal = None
+        try:
+            if size > codec.line:
+                raise Refusal(REQUEST_TOO_LARGE, f"the request is over the line limit of {codec.line} bytes")
+            if not (line := line.strip(b" \t\r")):
+                return
+            message = self._decode(line)
+            if type(message) is dict and "blobs" in message:
+                self._read_blobs(message)
+            if size > 2 * codec.depth and deeper(message, line, codec.depth + (2 if type(message) is list else 1)):
+                raise codec.too_deep(REQUEST_TOO_LARGE)
+            if codec.overflowed:
+                raise Refusal(INVALID_PARAMS, "invalid params: a number is beyond the range of a float")
+        except Refusal as error:
+            refusal = error
+        except EOFError:
+            return
+        deliver(message, refusal)
+
+    def _decode(self, line: bytes) -> Any:
+        try:
+            return self.codec.decode(line)
+        except Refusal:
+            # Its blobs must not pass for the next message's. A host lists them after the params.
+            if (at := line.rfind(b',"blobs":')) >= 0:
+                with contextlib.suppress(Refusal):
+                    self._read_blobs(self.codec.decode(b"{" + line[at + 1 :]))
+            raise
 
     def _fill(self) -> None:
         try:
-            self._chunk = os.read(self.source, CHUNK)
+            self._chunk = os.read(self.source, _CHUNK)
         except BlockingIOError:
             select.select([self.source], [], [])
             return self._fill()
@@ -111,30 +142,37 @@ class Wire:
         if not self._chunk:
             self.ended = True
 
-    def _read_blobs(self, message: dict[str, Any]) -> bool:
-        """Puts a message's blobs in place. Returns false if the input ended first."""
+    def _read_blobs(self, message: dict[str, Any]) -> None:
+        """Puts a message's blobs in place. Raises EOFError if the input ends first."""
         listed = message.pop("blobs") or []
         if type(listed) is not list or not all(
             type(b) is dict and type(b.get("ref")) is str and type(b.get("size")) is int and b["size"] >= 0
             for b in listed
         ):
             raise Refusal(INVALID_REQUEST, "invalid request: each blob needs a ref and a size")
-        keep = sum(b["size"] for b in listed) <= self.codec.blob
-        blobs: Blobs = {}
-        for blob in listed:
-            parts, left = [], blob["size"]
-            while left:
-                if self._at == len(self._chunk):
-                    self._fill()
-                    if self.ended:
-                        return False
-                part = self._chunk[self._at : self._at + left]
-                self._at += len(part)
-                left -= len(part)
-                if keep:
-                    parts.append(part)
-            blobs[blob["ref"]] = b"".join(parts)
-        if not keep:
+        size = sum(b["size"] for b in listed)
+        read = self._read_bulk if size >= _BULK_SIZE and self.bulk else self._read_inline
+        if size > self.codec.blob:
+            for skipped in range(0, size, _CHUNK):
+                read(min(size - skipped, _CHUNK))
             raise Refusal(REQUEST_TOO_LARGE, f"the request is over the blob limit of {self.codec.blob} bytes")
-        insert_blobs(message, blobs)
-        return True
+        insert_blobs(message, {b["ref"]: read(b["size"]) for b in listed})
+
+    def _read_bulk(self, size: int) -> bytes:
+        with contextlib.suppress(ConnectionError):
+            if self.bulk and len(data := self.bulk.read(size)) == size:
+                return data
+        self.ended = True
+        raise EOFError
+
+    def _read_inline(self, size: int) -> bytes:
+        parts = []
+        while size:
+            if self._at == len(self._chunk):
+                self._fill()
+                if self.ended:
+                    raise EOFError
+            parts.append(part := self._chunk[self._at : self._at + size])
+            self._at += len(part)
+            size -= len(part)
+        return b"".join(parts)

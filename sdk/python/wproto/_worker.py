@@ -93,5 +93,5 @@ class Worker:
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
         signal.signal(signal.SIGTERM, terminate)
         os.register_at_fork(after_in_child=release_signals)
-        wire.write(b"\n")
+        wire.write(sink, b"\n")
         sys.exit(session.serve())

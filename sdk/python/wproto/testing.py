@@ -1,11 +1,10 @@
 """Runs a worker's handlers in the calling process, for tests."""
 
-import io
 import json
 import os
 from typing import Any
 
-from ._codec import insert_blobs
+from ._codec import Frame, insert_blobs
 from ._errors import JobError, Refusal, to_wire
 from ._job import Job
 from ._session import Session
@@ -28,9 +27,7 @@ def call(
     wire.ended = wire.codec.use_blobs = True
     session = Session(worker._app, wire)
     try:
-        request = {"id": 1, "method": method, "params": params, "meta": meta}
-        data, blobs = wire.codec.encode(request, around=-1)
-        request = _parse(wire.codec.frame(data[:-1], blobs))
+        request = _parse(wire.codec.message({"id": 1, "method": method, "params": params, "meta": meta}))
         session.start(args)
         reply = _parse(session.answer(Job(session.channel, request, None)))
     except Refusal as refusal:
@@ -46,8 +43,9 @@ def call(
     return reply["result"]
 
 
-def _parse(frame: bytes) -> dict[str, Any]:
-    stream = io.BytesIO(frame)
-    message: dict[str, Any] = json.loads(stream.readline())
-    insert_blobs(message, {blob["ref"]: stream.read(blob["size"]) for blob in message.pop("blobs", [])})
+def _parse(frame: Frame) -> dict[str, Any]:
+    line, blobs = frame
+    message: dict[str, Any] = json.loads(line)
+    message.pop("blobs", None)
+    insert_blobs(message, blobs or {})
     return message
