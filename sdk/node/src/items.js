@@ -1,4 +1,4 @@
-import { Encoder } from './json.js';
+import { Encoder } from './encoder.js';
 
 /**
  * Runs a generator, and returns the job's result: its return value if the items are streamed, and else their list.
@@ -9,16 +9,24 @@ export async function drain(job, generator) {
   const { writer } = session;
   const streamed = job.credit !== undefined && job.id !== undefined && !job.batch && session.capabilities.has('items');
   const list = new Encoder(writer.limits.depth, writer.refs && !job.batch);
+  const before = `"method":"rpc.item","params":{"id":${job.key},"value":`;
   const texts = [];
   let bytes = 0;
   try {
     for (;;) {
       if (session.overdue()) await session.breathe();
       if (job.cancelled) throw job.signal.reason;
-      const { done, value } = await generator.next();
+      const step = generator.next();
+      const { done, value } = 'then' in step ? await step : step;
       if (done) return streamed ? value : list.join(texts);
       if (streamed) {
-        await send(job, value);
+        const item = writer.frame(before, value, '}');
+        while (Number(job.credit) <= 0 && !session.ended && !job.cancelled) {
+          await new Promise((resolve) => { job.wake = () => resolve(undefined); });
+        }
+        if (job.cancelled) throw job.signal.reason;
+        job.credit = Number(job.credit) - Buffer.byteLength(item.line) - item.blobBytes;
+        writer.send(item);
       } else {
         const text = list.encode(value, list.depth - 1);
         texts.push(text);
@@ -28,16 +36,4 @@ export async function drain(job, generator) {
   } finally {
     await generator.return(undefined);
   }
-}
-
-/** @param {import('./job.js').Job} job @param {unknown} value */
-async function send(job, value) {
-  const { session } = job;
-  const item = session.writer.frame(`"method":"rpc.item","params":{"id":${job.key},"value":`, value, '}');
-  while (Number(job.credit) <= 0 && !session.ended && !job.cancelled) {
-    await new Promise((resolve) => { job.wake = () => resolve(undefined); });
-  }
-  if (job.cancelled) throw job.signal.reason;
-  job.credit = Number(job.credit) - Buffer.byteLength(item.line) - item.blobBytes;
-  session.writer.send(item);
 }

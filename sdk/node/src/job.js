@@ -1,5 +1,5 @@
+import { Encoder } from './encoder.js';
 import { Code, Refusal } from './errors.js';
-import { Encoder } from './json.js';
 
 /** @typedef {import('./session.js').Session} Session */
 

@@ -1,6 +1,4 @@
-// JSON that keeps what JSON.parse and JSON.stringify lose: 64-bit integers, 1.0 and binary data.
-import { randomBytes } from 'node:crypto';
-import { Code, Refusal, messageOf } from './errors.js';
+// Parsing that keeps what JSON.parse loses: 64-bit integers and 1.0.
 
 /** A number that is sent with a fraction even when it is whole, as in 1.0. */
 export class Float extends Number {}
@@ -9,13 +7,35 @@ export class Float extends Number {}
 export const isObject = (value) => typeof value === 'object' && value !== null && value.constructor !== Float
   && !Array.isArray(value) && !(value instanceof Uint8Array);
 
-const fresh = () => randomBytes(12).toString('hex');
-const suspect = /\d(?:\d{15}|(?:\.0+|[eE][-+]?\d+)\s*[,\]}])|\\u[dD]/;
-const token = /\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]|\\.|"|-?\d[-+.\deE]*/g;
-const marker = fresh();
+/** Above every integer of nine digits. */
+const firstMark = 1e9;
+const surrogate = /\\u[dD][89a-fA-F]/;
+const maybeFloat = /\d(?:[\d.]{16}|(?:\.0+|[eE][-+]?\d+)\s*[,\]}])/;
+const escape = /\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]|\\./g;
+const [quote, backslash, zero, nine, minus, plus, dot, e, E] = Buffer.from('"\\09-+.eE');
 
-/** Tells whether JSON.parse could misread the text. @param {string} text */
-export const needsCare = (text) => suspect.test(text);
+/**
+ * Tells whether JSON.parse could have misread the text. Throws a RangeError if the value nests deeper than depth.
+ * @param {string} text @param {unknown} value what JSON.parse gave @param {number} depth
+ * @param {boolean} floats whether 1.0 is to differ from 1
+ */
+export const needsCare = (text, value, depth, floats) =>
+  holdsHugeNumber(value, depth) || (text.includes('\\u') && surrogate.test(text)) || (floats && maybeFloat.test(text));
+
+/** @param {any} value @param {number} depth @returns {boolean} */
+function holdsHugeNumber(value, depth) {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object' || value === null) return false;
+  if (depth <= 0) throw new RangeError('nested too deep');
+  if (Array.isArray(value)) {
+    for (let i = 0; i < value.length; i++) if (holdsHugeNumber(value[i], depth - 1)) return true;
+    return false;
+  }
+  for (const key in value) {
+    if (Object.prototype.hasOwnProperty.call(value, key) && holdsHugeNumber(value[key], depth - 1)) return true;
+  }
+  return false;
+}
 
 /**
  * Parses text that is known to be JSON. A large integer becomes a bigint, a whole number with a fraction a Float,
@@ -23,23 +43,45 @@ export const needsCare = (text) => suspect.test(text);
  * @param {string} text @param {number} depth
  */
 export function parseExactly(text, depth) {
-  let quoted = false;
-  const marked = text.replace(token, (found) => {
-    if (found === '"') quoted = !quoted;
-    else if (found.length === 4 && found[0] === '\\') throw new SyntaxError('half a surrogate pair');
-    else if (!quoted && (found.length > 15 || /[.eE]/.test(found))) return `"${marker}${found}"`;
-    return found;
-  });
-  return mapLeaves(JSON.parse(marked), depth, (leaf) =>
-    typeof leaf === 'string' && leaf.startsWith(marker) ? exactNumber(leaf.slice(marker.length)) : leaf);
+  if (surrogate.test(text) && text.match(escape)?.some((found) => found.length === 4)) throw new SyntaxError('half a surrogate pair');
+  const { marked, numbers } = markNumbers(text);
+  return mapLeaves(JSON.parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
 }
 
-/** @param {string} text */
-function exactNumber(text) {
-  const number = Number(text);
-  if (/[.eE]/.test(text)) return Number.isInteger(number) ? new Float(number) : number;
-  if (Number.isSafeInteger(number)) return number;
-  return text.length <= 20 && BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? BigInt(text) : Infinity;
+/** Takes out each number that is long or has a fraction, and puts in its place firstMark plus its index. @param {string} text */
+function markNumbers(text) {
+  const numbers = [];
+  let marked = '', from = 0;
+  for (let at = 0; at < text.length; at++) {
+    let code = text.charCodeAt(at);
+    if (code === quote) {
+      while ((code = text.charCodeAt(++at)) !== quote) if (code === backslash) at++;
+    } else if (code === minus || (code >= zero && code <= nine)) {
+      const start = at;
+      let fraction = false;
+      for (; ; at++) {
+        code = text.charCodeAt(at + 1);
+        if (code === dot || code === e || code === E) fraction = true;
+        else if (!(code >= zero && code <= nine) && code !== minus && code !== plus) break;
+      }
+      if (!fraction && at - start < 9) continue;
+      marked += text.slice(from, start) + (firstMark + numbers.length);
+      numbers.push(exactNumber(text.slice(start, from = at + 1), fraction));
+    }
+  }
+  return { marked: marked + text.slice(from), numbers };
+}
+
+/** @param {string} text @param {boolean} fraction whether it has one, or an exponent */
+function exactNumber(text, fraction) {
+  if (fraction || text.length < 18) {
+    const number = Number(text);
+    if (fraction) return Number.isInteger(number) ? new Float(number) : number;
+    if (Number.isSafeInteger(number)) return number;
+  }
+  if (text.length > 20) return Infinity;
+  const integer = BigInt(text);
+  return BigInt.asIntN(64, integer) === integer ? integer : Infinity;
 }
 
 /**
@@ -55,95 +97,8 @@ export function mapLeaves(value, depth, change) {
   return value;
 }
 
-/** Throws a RangeError if what JSON.parse gave nests deeper than depth. @param {any} value @param {number} depth */
-export function checkDepth(value, depth) {
-  if (typeof value !== 'object' || value === null) return;
-  if (depth <= 0) throw new RangeError('nested too deep');
-  if (Array.isArray(value)) for (const element of value) checkDepth(element, depth - 1);
-  else for (const key in value) if (Object.hasOwn(value, key)) checkDepth(value[key], depth - 1);
-}
-
 /** @param {unknown} leaf */
 export const unbox = (leaf) => leaf instanceof Float ? leaf.valueOf() : leaf;
 
-// eslint-disable-next-line no-control-regex -- these are what JSON escapes
-const escaped = /["\\\x00-\x1f\ud800-\udfff]/;
-
-/** @param {string} text */
-function quote(text) {
-  if (!escaped.test(text)) return `"${text}"`;
-  if (!text.isWellFormed()) throw new TypeError('a string holds half a surrogate pair');
-  return JSON.stringify(text);
-}
-
-/** Encodes the values of one message, and collects its blobs. */
-export class Encoder {
-  /** @type {{ref: string, bytes: Uint8Array}[]} */
-  blobs = [];
-  blobBytes = 0;
-  text = '';
-
-  /** @param {number} depth @param {boolean} refs whether binary data goes as blobs, and not as base64 */
-  constructor(depth, refs) {
-    this.depth = depth;
-    this.refs = refs;
-  }
-
-  /** Throws a Refusal for a value that is too deep or has no JSON form. @param {unknown} value */
-  encode(value, depth = this.depth) {
-    try {
-      return this.#value(value, depth);
-    } catch (error) {
-      throw error instanceof Refusal ? error : new Refusal(Code.unencodable, `no JSON form: ${messageOf(error)}`);
-    }
-  }
-
-  /** Makes this encoder stand for the array of values that it has encoded. @param {string[]} texts */
-  join(texts) {
-    this.text = `[${texts.join()}]`;
-    return this;
-  }
-
-  /** @param {any} value @param {number} depth @returns {string} */
-  #value(value, depth) {
-    switch (typeof value) {
-      case 'string': return quote(value);
-      case 'number':
-        if (!Number.isFinite(value)) throw new TypeError(`the number ${value}`);
-        return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : `${value}`;
-      case 'boolean': case 'bigint': return `${value}`;
-      case 'undefined': return 'null';
-      case 'object': return value === null ? 'null' : this.#object(value, depth);
-      default: throw new TypeError(`a ${typeof value}`);
-    }
-  }
-
-  /** @param {any} value @param {number} depth */
-  #object(value, depth) {
-    if (value instanceof Uint8Array) return this.#blob(value);
-    if (value instanceof Float) return this.#value(value.valueOf(), depth).replace(/^-?\d+$/, '$&.0');
-    if (typeof value.toJSON === 'function') return this.#value(value.toJSON(), depth);
-    if (depth <= 0) throw new Refusal(Code.resultLimit, `the value nests deeper than the limit of ${this.depth}`);
-    let text = '';
-    if (Array.isArray(value)) {
-      for (const element of value) text += (text && ',') + this.#value(element, depth - 1);
-      return `[${text}]`;
-    }
-    // A Map, a Set or a Promise would silently become {}.
-    if (value[Symbol.toStringTag]) throw new TypeError(`a ${value[Symbol.toStringTag]}`);
-    for (const key of Object.keys(value)) {
-      const member = value[key];
-      if (member !== undefined) text += `${text && ','}${quote(key)}:${this.#value(member, depth - 1)}`;
-    }
-    return `{${text}}`;
-  }
-
-  /** @param {Uint8Array} bytes */
-  #blob(bytes) {
-    if (!this.refs) return `"${Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('base64')}"`;
-    const ref = fresh();
-    this.blobs.push({ ref, bytes });
-    this.blobBytes += bytes.length;
-    return `"${ref}"`;
-  }
-}
+/** Makes each Float in a result a number, unless the method that gets it is exact. @param {unknown} result @param {{exact: boolean}} [method] */
+export const resultFor = (result, method) => method?.exact ? result : mapLeaves(result, Infinity, unbox);

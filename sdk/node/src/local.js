@@ -1,5 +1,5 @@
 import { JobFailed } from './errors.js';
-import { mapLeaves, unbox } from './json.js';
+import { resultFor } from './json.js';
 import { Reader, defaultLimits } from './reader.js';
 import { Session } from './session.js';
 import { Writer } from './writer.js';
@@ -34,5 +34,5 @@ export async function callLocally(methods, options, method, params, { args, meta
   const { result, error } = messages.at(-1);
   if (error) throw new JobFailed(error);
   if (status !== 0) throw new Error('onShutdown failed');
-  return methods.get(method)?.exact ? result : mapLeaves(result, Infinity, unbox);
+  return resultFor(result, methods.get(method));
 }

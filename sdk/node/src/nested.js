@@ -1,5 +1,6 @@
+import { Encoder } from './encoder.js';
 import { JobFailed } from './errors.js';
-import { Encoder, mapLeaves, unbox } from './json.js';
+import { resultFor } from './json.js';
 
 /** The jobs that running jobs have started. */
 export class Nested {
@@ -21,7 +22,7 @@ export class Nested {
     const ids = this.#idsOf(job).add(id);
     try {
       const result = await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
-      return methods.get(job.method)?.exact ? result : mapLeaves(result, Infinity, unbox);
+      return resultFor(result, methods.get(job.method));
     } finally {
       this.#waiting.delete(id);
       ids.delete(id);

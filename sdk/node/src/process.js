@@ -5,7 +5,7 @@ import { isatty } from 'node:tty';
 import { Session } from './session.js';
 
 /** @param {unknown} error */
-const wouldBlock = (error) => /** @type {NodeJS.ErrnoException} */ (error).code === 'EAGAIN';
+const codeOf = (error) => /** @type {NodeJS.ErrnoException} */ (error).code;
 
 /** Writes everything before it returns, since a reply has to be out before the next ticket is taken. @param {number} fd @param {string | Uint8Array} data */
 function writeAll(fd, data) {
@@ -15,7 +15,7 @@ function writeAll(fd, data) {
       if (written === Buffer.byteLength(data)) return;
       data = (typeof data === 'string' ? Buffer.from(data) : data).subarray(written);
     } catch (error) {
-      if (!wouldBlock(error)) {
+      if (codeOf(error) !== 'EAGAIN') {
         console.error(`wproto: cannot write to the host: ${error}`);
         process.exit(70);
       }
@@ -30,21 +30,34 @@ function ticket() {
   try {
     if (readSync(3, ticketBytes, 0, 8, null) === 8) return ticketBytes.getUint32(0) * 2 ** 32 + ticketBytes.getUint32(4);
   } catch (error) {
-    if (!wouldBlock(error)) throw error;
+    if (codeOf(error) !== 'EAGAIN') throw error;
   }
 }
+
+const bulk = {
+  write: (/** @type {Uint8Array} */ bytes) => writeAll(6, bytes),
+  read(/** @type {Buffer} */ into) {
+    for (;;) {
+      try {
+        return readSync(6, into, 0, Math.min(into.length, 1 << 30), null);
+      } catch (error) {
+        if (codeOf(error) !== 'EINTR') return 0;
+      }
+    }
+  },
+};
 
 /** @param {any} inodes */
 function offer(inodes) {
   const held = (/** @type {number} */ fd) => {
     try {
       const stat = fstatSync(fd, { bigint: true });
-      return stat.isFIFO() && `${stat.ino}` === inodes?.[fd];
+      return (fd === 6 ? stat.isSocket() : stat.isFIFO()) && `${stat.ino}` === inodes?.[fd];
     } catch {
       return false;
     }
   };
-  return Object.entries({ tickets: [3], pipes: [4, 5], output: [1, 2] }).filter(([, fds]) => fds.every(held)).map(([name]) => name);
+  return Object.entries({ tickets: [3], pipes: [4, 5], output: [1, 2], bulk: [6] }).filter(([, fds]) => fds.every(held)).map(([name]) => name);
 }
 
 /** Feeds the session from a descriptor, and returns a function that stops that. @param {number} fd @param {Session} session */
@@ -87,6 +100,7 @@ export function serve(methods, options) {
     write: (data) => writeAll(wire, wire === 1 && typeof data === 'string' && data[0] !== '\n' ? `\n${data}` : data),
     exit: (status) => process.exit(status),
     offer,
+    bulk,
     ticket,
     usePipes() {
       leaveStdin();

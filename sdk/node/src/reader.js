@@ -1,14 +1,24 @@
-import { isUtf8 } from 'node:buffer';
+import buffer, { isAscii, isUtf8 } from 'node:buffer';
 import { Code, Refusal, messageOf } from './errors.js';
-import { checkDepth, mapLeaves, needsCare, parseExactly } from './json.js';
+import { mapLeaves, needsCare, parseExactly } from './json.js';
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
 /** @type {Readonly<Limits>} */
 export const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1 << 30 });
 
+/** A message's blobs go on the bulk socket from this size. */
+export const bulkSize = 65536;
+
+/** Decodes valid UTF-8. On long text beyond ASCII, transcode is several times as fast, where Node has it. @param {Buffer} bytes */
+const decode = (bytes) => !buffer.transcode || isAscii(bytes) ? bytes.toString() : buffer.transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
+
 /** Turns chunks of the wire into messages. It keeps no reference to a chunk. */
 export class Reader {
+  /** Whether 1.0 is to be a Float in a message, which takes a closer look. @type {(method: string) => boolean} */
+  floats = () => true;
+  /** Reads from the bulk socket, if that is in effect, and returns 0 at its end. @type {((into: Buffer) => number) | undefined} */
+  bulk;
   /** @type {Buffer[]} */
   #parts = [];
   #length = 0;
@@ -35,7 +45,7 @@ export class Reader {
       }
       const end = chunk.indexOf(10, at);
       if (valid && end >= 0 && this.#length === 0 && end - at <= this.limits.line) {
-        this.#parse(chunk.toString('utf8', at, end));
+        this.#parse(end - at < 4096 ? chunk.toString('utf8', at, end) : decode(chunk.subarray(at, end)));
       } else {
         const part = chunk.subarray(at, end < 0 ? chunk.length : end);
         this.#length += part.length;
@@ -54,7 +64,7 @@ export class Reader {
     this.#length = 0;
     if (!line) this.#refuse(Code.requestLimit, `the line is over the limit of ${this.limits.line} bytes`);
     else if (!isUtf8(line)) this.#refuse(Code.parse, 'not JSON: the line is not UTF-8');
-    else this.#parse(line.toString());
+    else this.#parse(decode(line));
   }
 
   /** @param {number} code @param {string} message */
@@ -66,14 +76,13 @@ export class Reader {
   #parse(text) {
     if (text[0] !== '{' && /^[ \t\r]*$/.test(text)) return;
     const { depth } = this.limits;
-    const careful = needsCare(text);
-    let message, refusal;
+    let message, refusal, careful = false;
     try {
       message = JSON.parse(text);
       // Params lie deeper in a batch, and so does the value of an item.
       const room = depth + (Array.isArray(message) || message?.method === 'rpc.item' ? 2 : 1);
+      careful = needsCare(text, message, room, this.floats(message?.method));
       if (careful) message = parseExactly(text, room);
-      else if (text.length > 2 * depth) checkDepth(message, room);
     } catch (error) {
       refusal = error instanceof RangeError
         ? new Refusal(Code.requestLimit, `the request nests deeper than the limit of ${depth}`)
@@ -86,8 +95,10 @@ export class Reader {
     }
     const size = blobs.reduce((sum, blob) => sum + blob.size, 0);
     if (size > this.limits.blob) refusal ??= new Refusal(Code.requestLimit, `the blobs are over the limit of ${this.limits.blob} bytes`);
-    this.#awaited = { message, careful, refusal, size, filled: 0, bytes: refusal ? undefined : Buffer.allocUnsafe(size) };
-    this.#fill(this.#awaited, Buffer.alloc(0));
+    const awaited = { message, careful, refusal, size, filled: 0, bytes: refusal ? undefined : Buffer.allocUnsafe(size) };
+    if (size === 0) this.#complete(awaited);
+    else if (size >= bulkSize && this.bulk) this.#fillFrom(awaited, this.bulk);
+    else this.#awaited = awaited;
   }
 
   /**
@@ -95,11 +106,27 @@ export class Reader {
    * @param {Awaited} awaited @param {Buffer} chunk
    */
   #fill(awaited, chunk) {
-    const { message, bytes } = awaited;
     const taken = Math.min(chunk.length, awaited.size - awaited.filled);
-    if (bytes) chunk.copy(bytes, awaited.filled, 0, taken);
+    if (awaited.bytes) chunk.copy(awaited.bytes, awaited.filled, 0, taken);
     awaited.filled += taken;
-    if (awaited.filled < awaited.size) return taken;
+    if (awaited.filled === awaited.size) this.#complete(awaited);
+    return taken;
+  }
+
+  /** Drops the message if its blobs are cut short. @param {Awaited} awaited @param {(into: Buffer) => number} read */
+  #fillFrom(awaited, read) {
+    const { bytes, size } = awaited;
+    const room = bytes ?? Buffer.allocUnsafe(bulkSize);
+    while (awaited.filled < size) {
+      const taken = read(bytes ? room.subarray(awaited.filled) : room.subarray(0, size - awaited.filled));
+      if (taken === 0) return;
+      awaited.filled += taken;
+    }
+    this.#complete(awaited);
+  }
+
+  /** @param {Awaited} awaited */
+  #complete({ message, careful, refusal, bytes }) {
     this.#awaited = undefined;
     if (bytes) {
       const byRef = new Map();
@@ -107,7 +134,6 @@ export class Reader {
       for (const { ref, size } of message.blobs) byRef.set(ref, bytes.subarray(at, at += size));
       mapLeaves(message, Infinity, (leaf) => byRef.get(leaf) ?? leaf);
     }
-    this.deliver(message, awaited.careful, awaited.refusal);
-    return taken;
+    this.deliver(message, careful, refusal);
   }
 }

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { Code, Refusal, errorObject, messageOf } from './errors.js';
+import { adopt, welcome } from './handshake.js';
 import { drain } from './items.js';
 import { Job } from './job.js';
 import { isObject } from './json.js';
@@ -14,11 +15,10 @@ import { Writer } from './writer.js';
  * @property {(status: number) => void} exit
  * @property {(inodes: any) => string[]} [offer] the capabilities that these descriptors allow
  * @property {() => void} [usePipes]
+ * @property {{read: Reader['bulk'], write: Writer['bulk']}} [bulk]
  * @property {() => number | undefined} [ticket] takes the next ticket, if there is one
  */
 /** @typedef {{handler: Function, doc?: string, params?: import('./params.js').Param[], exact: boolean}} Method */
-
-const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 
 /** The longest that jobs follow one another, in milliseconds, before signals and the wire get a turn. */
 const slice = 5;
@@ -57,6 +57,7 @@ export class Session {
     this.limits = { ...defaultLimits };
     this.writer = new Writer(this.limits, (data) => port.write(data));
     this.reader = new Reader(this.limits, (message, careful, refusal) => this.#receive(message, careful, refusal));
+    this.reader.floats = (method) => methods.get(method)?.exact !== false;
   }
 
   /** @param {Buffer} chunk */
@@ -141,23 +142,14 @@ export class Session {
 
   /** @param {Job} request */
   async #initialize(request) {
-    const { protocol, limits, capabilities, inodes, log_level: logLevel, args = null } = request.params;
+    const { protocol, args = null } = request.params;
     if (!(Number.isInteger(protocol) && protocol >= 1)) {
       this.#reply(request, true, new Refusal(Code.version, 'unsupported protocol version: this worker speaks 1'));
       return this.#exit(76);
     }
-    for (const name of /** @type {const} */ (['line', 'depth', 'blob'])) if (limits?.[name] > 0) this.limits[name] = Number(limits[name]);
-    this.logLevel = logLevel ?? this.logLevel;
+    adopt(this, request.params);
     if (!await this.#start(request, args)) return;
-    const offered = Array.isArray(capabilities) ? capabilities : [];
-    const agreed = new Set([...portable, ...this.port.offer?.(inodes) ?? []].filter((name) => offered.includes(name)));
-    if (!agreed.has('pipes')) agreed.delete('output');
-    const methods = [...this.methods].map(([name, { doc, params }]) => ({ name, doc, params }));
-    const result = { protocol: 1, pid: process.pid, concurrency: this.slots, capabilities: [...agreed], methods };
-    this.port.write(`\n{"jsonrpc":"2.0","id":${request.key},"result":${JSON.stringify(result)}}\n`);
-    this.capabilities = agreed;
-    this.writer.refs = agreed.has('blobs');
-    if (agreed.has('pipes')) this.port.usePipes?.();
+    welcome(request);
     this.#state = 'ready';
     this.#pump();
   }
@@ -282,7 +274,7 @@ export class Session {
       frame = writer.error(id, error, meta);
     }
     if (!batch) return writer.send(frame);
-    if (batch.lines.push(frame.line) === batch.size) writer.send({ line: `[${batch.lines.join()}]`, blobs: [] });
+    if (batch.lines.push(frame.line) === batch.size) writer.send({ line: `[${batch.lines.join()}]` });
   }
 
   async #shutDown() {

@@ -1,10 +1,13 @@
+import { Encoder } from './encoder.js';
 import { Code, Refusal, errorObject } from './errors.js';
-import { Encoder } from './json.js';
+import { bulkSize } from './reader.js';
 
 /** Encodes messages within the limits, and writes each one whole. */
 export class Writer {
   /** Whether binary data goes as blobs. */
   refs = false;
+  /** Writes to the bulk socket, if that is in effect. @type {((bytes: Uint8Array) => void) | undefined} */
+  bulk;
 
   /** @param {import('./reader.js').Limits} limits @param {(data: string | Uint8Array) => void} write */
   constructor(limits, write) {
@@ -49,13 +52,15 @@ export class Writer {
     } catch {
       // An escape takes up to six bytes.
       const text = JSON.stringify(brief(Math.max(16, (this.limits.line - 256) / 6)));
-      return { line: `{"jsonrpc":"2.0",${before}"error":${text}${after}}`, blobs: [] };
+      return { line: `{"jsonrpc":"2.0",${before}"error":${text}${after}}` };
     }
   }
 
-  /** @param {{line: string, blobs: {bytes: Uint8Array}[]}} frame */
-  send({ line, blobs }) {
+  /** @param {{line: string, blobs?: {bytes: Uint8Array}[], blobBytes?: number}} frame */
+  send({ line, blobs, blobBytes = 0 }) {
     this.write(`${line}\n`);
-    for (const { bytes } of blobs) this.write(bytes);
+    if (!blobs || blobBytes === 0) return;
+    const write = (blobBytes >= bulkSize && this.bulk) || this.write;
+    for (const { bytes } of blobs) write(bytes);
   }
 }

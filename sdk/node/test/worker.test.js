@@ -11,6 +11,30 @@ test('values survive the trip', async () => {
   assert.deepEqual(await call((params) => params, values), values);
 });
 
+test('numbers keep their value and place, and the result is left as it was', async () => {
+  const make = () => ({
+    b: [999_999_999, 1_000_000_000, -1_000_000_001, 2n ** 53n, -(2n ** 63n), Number.MAX_SAFE_INTEGER, 1e21, -2.5e-7],
+    'a\\': { 2: 2n ** 60n, 1: 2n ** 61n, text: '\\" 1000000000 🌍' },
+    ['__proto__']: 2n ** 62n,
+  });
+  const result = make();
+  assert.deepEqual(await call((params) => params, make()), make());
+  assert.deepEqual(await call(() => result), make());
+  assert.deepEqual(result, make());
+  assert.deepEqual(await call(function* () { yield* result.b; }), result.b);
+});
+
+test('undefined and toJSON work as in JSON.stringify', async () => {
+  const value = [undefined, new Date(0), { gone: undefined, none: { toJSON() {} } }, Object.create({ inherited: NaN })];
+  assert.deepEqual(await call(() => value), JSON.parse(JSON.stringify(value)));
+  assert.equal(await call(() => {}), null);
+});
+
+test('long text beyond ASCII survives the trip', async () => {
+  const text = '\ufeffGrüße, 世界 🌍\u2028'.repeat(1000);
+  assert.equal(await call(([given]) => given, [text]), text);
+});
+
 test('1.0 is a number, unless the method is exact', async () => {
   const worker = new Worker().handle('plain', ([n]) => n === 1).handle('exact', { exact: true }, ([n]) => n instanceof Float);
   assert.equal(await worker.call('plain', [new Float(1)]), true);
@@ -19,6 +43,7 @@ test('1.0 is a number, unless the method is exact', async () => {
 
 test('a value that would change is refused', async () => {
   await assert.rejects(call(() => new Map([[1, 2]])), { code: -32044, message: /Map/ });
+  for (const value of [{ '\ud800': 1 }, [new Float(NaN)], { run() {} }]) await assert.rejects(call(() => value), { code: -32044 });
   await assert.rejects(call(() => 1, [2n ** 64n]), { code: -32602 });
 });
 
