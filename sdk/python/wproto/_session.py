@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import struct
 import sys
 import time
 import traceback
@@ -21,6 +22,7 @@ from ._loop import Loop
 from ._method import Method
 from ._wire import Wire
 
+_TICKET = struct.Struct(">Q").unpack
 _RESULT, _ERROR = b',"result":', b',"error":'
 _USUAL_REPLY = b'{"jsonrpc":"2.0","id":%d,"result":%b}\n'
 _NOTHING_FITS = b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
@@ -172,12 +174,9 @@ class Session:
         ticket = 0
         while ticket < number:
             try:
-                data = os.read(handshake.TICKETS, 8)
-            except BlockingIOError:
-                data = b""
-            if not data:
-                raise Refusal(errors.NOT_STARTED, "not started")
-            ticket = int.from_bytes(data, "big")
+                (ticket,) = _TICKET(os.read(handshake.TICKETS, 8))
+            except (BlockingIOError, struct.error):
+                raise Refusal(errors.NOT_STARTED, "not started") from None
         if ticket > number:
             print(f"wproto: the host sent ticket {ticket} for job {number}", file=sys.stderr)
             raise SystemExit(76)

@@ -70,20 +70,26 @@ class Wire:
         chunk, codec = self._chunk, self.codec
         lines = chunk[self._at : chunk.rfind(b"\n") + 1]
         longest = 2 * codec.depth
-        if not 0 < lines.find(b"\n") <= longest or len(lines) > codec.line or b'blobs"' in lines or b"\\u" in lines:
+        if not 0 < lines.find(b"\n") <= longest or len(lines) > codec.line or b'blobs"' in lines:
             return
-        scan, codec.overflowed = codec.scan, False
+        if b"\\" in lines and b"\\u" in lines:  # one byte is found many times as fast as two
+            return
         try:
-            for line in lines.split(b"\n")[:-1]:
-                if (size := len(line)) > longest:
-                    return
-                message, end = scan(text := line.decode(), 0)
-                if end != len(text) or codec.overflowed:
-                    return
-                self._at += size + 1
+            text = lines.decode()
+        except UnicodeDecodeError:
+            return
+        scan, find, at = codec.scan, text.find, 0
+        codec.overflowed = False
+        try:
+            while 0 < (stop := find("\n", at)) <= at + longest:
+                message, end = scan(text, at)
+                if end != stop or codec.overflowed:
+                    break
+                at = end + 1
                 deliver(message, None)
         except (StopIteration, ValueError, RecursionError):
             pass  # the line gets a closer look
+        self._at += len(lines) - len(text[at:].encode())
 
     def _deliver_line(self, deliver: Deliver) -> None:
         """Takes the next line, or keeps its start if the chunk ends first."""
