@@ -29,6 +29,9 @@ type RetryPolicy struct {
 //
 // A try never overlaps the one before it, and none follows one that streamed an item. The job keeps the id of its
 // first try and ends with the outcome of its last, leaving aside any try that did not start.
+//
+// If r has a method Closed() <-chan struct{}, as a pool and a queue do, a job that waits for its next try ends as soon as
+// that channel is closed.
 func Retry(r Runner, p RetryPolicy) Runner {
 	p.Attempts = cmp.Or(max(p.Attempts, 0), 3)
 	p.Backoff = cmp.Or(max(p.Backoff, 0), 100*time.Millisecond)
@@ -42,6 +45,14 @@ func Retry(r Runner, p RetryPolicy) Runner {
 type retrier struct {
 	runner Runner
 	RetryPolicy
+}
+
+// Closed returns the runner's channel, or nil if it has none.
+func (r *retrier) Closed() <-chan struct{} {
+	if closer, ok := r.runner.(interface{ Closed() <-chan struct{} }); ok {
+		return closer.Closed()
+	}
+	return nil
 }
 
 func (p *RetryPolicy) allows(e *Error, tries int) bool {
@@ -139,6 +150,10 @@ func (j *retried) again(ctx context.Context, last *Job) {
 	}
 	select {
 	case <-time.After(j.wait(j.tries)):
+	case <-j.Closed():
+		stop()
+		j.end(last, last.outcome)
+		return
 	case <-tryCtx.Done():
 	}
 

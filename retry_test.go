@@ -99,6 +99,28 @@ func TestRetryStopsDuringItsBackoff(t *testing.T) {
 	}
 }
 
+type closing struct {
+	*manual
+	closed chan struct{}
+}
+
+func (c closing) Closed() <-chan struct{} { return c.closed }
+
+func TestClosingTheRunnerEndsABackoffWithTheLastOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := closing{&manual{}, make(chan struct{})}
+		policy := wproto.RetryPolicy{Backoff: time.Hour}
+		job, err := wproto.Submit(t.Context(), wproto.Retry(wproto.Retry(r, policy), policy), "work", nil)
+		require.NoError(t, err)
+		r.submitted()[0].fail(protocol.CodeCrashed)
+		synctest.Wait()
+		require.Equal(t, wproto.Pending, job.Status())
+		close(r.closed)
+		assert.Len(t, r.submitted(), 1)
+		assert.Equal(t, wproto.Crashed, job.Status())
+	})
+}
+
 func TestCancellingARetriedJobCancelsItsAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, job := retried(t.Context(), t, wproto.RetryPolicy{Attempts: 3})

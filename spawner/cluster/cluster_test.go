@@ -120,6 +120,36 @@ func TestLongJobSurvivesARestartAndADrain(t *testing.T) {
 	testkit.Result[any](t, job)
 }
 
+func TestAKilledServerLosesNoJobAndRepeatsNone(t *testing.T) {
+	server, path := testkit.NATS(t), filepath.Join(t.TempDir(), "runs")
+	q, pool := open(t, server, Config{}), newPool(t, testkit.Go(t, 1))
+	consume(t, open(t, server, Config{}), pool)
+	testkit.Result[any](t, submit(t, q, "finished", "record", path, "finished"))
+	jobs := []*wproto.Job{submit(t, q, "running", "record", path, "running", 2*lease.Milliseconds())}
+	eventually(t, func() bool { return len(testkit.Lines(t, path)) == 2 })
+	jobs = append(jobs, submit(t, q, "queued", "record", path, "queued"))
+
+	server.Stop()
+	eventually(t, func() bool { return pool.Stats().Running == 0 }) // so the server is away for longer than a lease
+	server.Restart(t)
+
+	for _, job := range append(jobs, submit(t, q, "finished", "record", path, "again")) {
+		require.Equal(t, job.ID(), testkit.Result[string](t, job))
+	}
+	awaitQueued(t, q, 0)
+	require.Equal(t, []string{"finished", "running", "queued"}, testkit.Lines(t, path))
+}
+
+func TestCloseEndsAJobThatWaitsForItsRetry(t *testing.T) {
+	server := testkit.NATS(t)
+	q := open(t, server, Config{})
+	work(t, open(t, server, Config{}))
+	job := submit(t, wproto.Retry(q, wproto.RetryPolicy{Backoff: time.Hour}), "", "exit", 3)
+	eventually(t, func() bool { return len(q.waiters()) == 0 })
+	require.NoError(t, q.Close())
+	_ = testkit.Failure(t, job, wproto.Crashed)
+}
+
 func TestSilentHolderCrashesItsJobWhichARetryRunsAgain(t *testing.T) {
 	q := fresh(t)
 	job := submit(t, wproto.Retry(q, wproto.RetryPolicy{}), "", "context")

@@ -143,6 +143,9 @@ func (q *Queue) subject(kind, rest string) string {
 // unique returns a name that nobody else makes.
 func (q *Queue) unique() string { return q.self + "-" + strconv.FormatUint(q.serial.Add(1), 10) }
 
+// Closed returns a channel that is closed once Close has been called.
+func (q *Queue) Closed() <-chan struct{} { return q.life.Done() }
+
 // Close stops waiting for jobs, once the cancellations asked for so far are stored. The jobs stay queued or running,
 // for [Queue.Attach]; here they end as cancelled, with a message that says so. Consume should have returned first.
 func (q *Queue) Close() error {
