@@ -6,8 +6,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/stretchr/testify/assert"
@@ -33,40 +31,43 @@ func (tr *trial) checkCounts() {
 	assert.Zero(tr.t, stats.Queued+stats.Running)
 }
 
+// start is where a job began, and is zero if it did not. The two pids differ for a job in a fork.
+type start struct{ worker, process int }
+
 // audit holds each outcome against the ledger, in which the jobs have recorded their own starts.
 func (tr *trial) audit() {
-	startedIn, workers := make([]int, len(tr.deck)), map[string]bool{}
+	starts, pids := make([]start, len(tr.deck)), map[int]bool{}
 	for _, line := range testkit.Lines(tr.t, filepath.Join(tr.dir, "ledger")) {
-		first, second, _ := strings.Cut(line, " ")
-		id, idErr := strconv.Atoi(first)
-		pid, pidErr := strconv.Atoi(second)
-		require.NoError(tr.t, errors.Join(idErr, pidErr))
-		if startedIn[id] != 0 {
-			tr.fault("job %d started twice, in processes %d and %d", id, startedIn[id], pid)
+		var id int
+		var at start
+		_, err := fmt.Sscan(line, &id, &at.worker, &at.process)
+		require.NoError(tr.t, err)
+		if starts[id].worker != 0 {
+			tr.fault("job %d started twice, in %+v and %+v", id, starts[id], at)
 		}
-		startedIn[id], workers[second] = pid, true
+		starts[id], pids[at.worker], pids[at.process] = at, true, true
 	}
-	for pid := range workers { // an orphan is no longer a descendant, so the levels would miss it
-		if dir, _ := os.Readlink("/proc/" + pid + "/cwd"); dir == tr.dir {
-			tr.fault("worker %s outlived its pool", pid)
+	for pid := range pids { // an orphan is no longer a descendant, so the levels would miss it
+		if dir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); dir == tr.dir {
+			tr.fault("process %d outlived its pool", pid)
 		}
 	}
-	for id, pid := range startedIn {
+	for id, at := range starts {
 		c := &tr.deck[id]
 		if !c.isJob() {
 			continue
 		}
 		tr.seen.add(string(c.status()), 1)
-		if problem := tr.judge(id, c, pid); problem != "" {
-			tr.fault("job %d (%s, %d ms, started in %d) %s: %s, %#v", id, c.kind, c.ms, pid, problem, c.status(), c.err)
+		if problem := tr.judge(id, c, at); problem != "" {
+			tr.fault("job %d (%s, %d ms, started in %+v) %s: %s, %#v", id, c.kind, c.ms, at, problem, c.status(), c.err)
 		}
 	}
 	assert.Zero(tr.t, tr.faults.Load(), "faults")
 }
 
-// judge says what is wrong with a job's outcome, if anything. pid is where the job started, or 0.
-func (tr *trial) judge(id int, c *card, pid int) string {
-	e := c.err
+// judge says what is wrong with a job's outcome, if anything.
+func (tr *trial) judge(id int, c *card, at start) string {
+	e, pid := c.err, at.worker
 	switch n := atomic.LoadInt32(&c.outcomes); {
 	case n != 1:
 		return fmt.Sprintf("had %d outcomes", n)
@@ -81,7 +82,7 @@ func (tr *trial) judge(id int, c *card, pid int) string {
 		return ""
 	case pid != 0 && (!c.accepted || e.NotStarted || e.Is(wproto.ErrRejected) || c.kind == unknownMethod || c.kind == badParams):
 		return "started, though it was reported as not started"
-	case pid != 0 && e.Is(wproto.ErrCrashed) && e.PID != pid:
+	case pid != 0 && e.Is(wproto.ErrCrashed) && e.PID != pid && e.PID != at.process:
 		return "was blamed on the death of another process"
 	}
 	cause := tr.cause(id, c, pid != 0)

@@ -41,8 +41,9 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 type setup struct {
 	name    string
 	command []string
-	shared  bool // its workers have several slots
-	percent int  // of all jobs
+	shared  bool          // its workers have several slots
+	percent int           // of all jobs
+	age     time.Duration // at which its workers are recycled; with 0 they are for their number of jobs
 }
 
 func TestChaos(t *testing.T) {
@@ -52,11 +53,13 @@ func TestChaos(t *testing.T) {
 	require.NoError(t, err, "%s", out)
 	php := []string{testkit.PHP(t)[0], testkit.Path("internal/chaos/testdata/worker.php")}
 	setups := []setup{
-		{"php", php, false, 35},
-		{"go", []string{program, "1"}, false, 25},
-		{"go-shared", []string{program, "4"}, true, 20},
-		{"php-no-tickets", testkit.StdioOnly(php), false, 10},
-		{"go-shared-no-tickets", testkit.StdioOnly([]string{program, "4"}), true, 10},
+		{name: "php", command: php, percent: 30},
+		{name: "go", command: []string{program, "1"}, percent: 20},
+		{name: "go-shared", command: []string{program, "4"}, shared: true, percent: 20},
+		{name: "php-no-tickets", command: testkit.StdioOnly(php), percent: 10},
+		{name: "go-shared-no-tickets", command: testkit.StdioOnly([]string{program, "4"}), shared: true, percent: 10},
+		{name: "php-isolated", command: append(slices.Clone(php), "isolate"), percent: 5},
+		{name: "go-aged", command: []string{program, "1"}, percent: 5, age: 50 * time.Millisecond},
 	}
 
 	// What the runtime and the library set up once belongs to the first level.
@@ -108,7 +111,9 @@ func newTrial(t *testing.T, s setup, deck []card) *trial {
 		Command: s.command, Dir: tr.dir, Workers: 4, Queue: callers * batch / 4, Grace: grace,
 		Logger: hclog.New(&hclog.LoggerOptions{Output: io.Discard}),
 	}
-	cfg.Recycle.Jobs = max(len(deck)/100, 100)
+	if cfg.Recycle.Age = s.age; s.age == 0 {
+		cfg.Recycle.Jobs = max(len(deck)/100, 100)
+	}
 	var err error
 	tr.pool, err = spawner.NewPool(testkit.Context(t), cfg)
 	require.NoError(t, err)

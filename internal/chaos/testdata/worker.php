@@ -1,6 +1,7 @@
 <?php
 
-// The PHP worker of the chaos test. worker/main.go describes its methods.
+// The PHP worker of the chaos test. worker/main.go describes its methods. With the argument "isolate", each
+// job runs in a fork.
 
 declare(strict_types=1);
 
@@ -11,10 +12,11 @@ use Wproto\Worker;
 require __DIR__ . '/../../../sdk/php/autoload.php';
 
 $ledger = fopen('ledger', 'a');
-$worker = new Worker();
+$pid = getmypid();
+$worker = new Worker(isolate: in_array('isolate', $argv, true));
 $worker->handle('ping', fn (): bool => true);
-$worker->handle('run', function (Job $job, int $id, string $act, int $ms) use ($ledger): array {
-    fwrite($ledger, $id . ' ' . getmypid() . "\n");
+$worker->handle('run', function (Job $job, int $id, string $act, int $ms) use ($ledger, $pid): array {
+    fwrite($ledger, "$id $pid " . getmypid() . "\n");
     if ($act === 'fail') {
         throw new RuntimeException("job $id failed");
     } elseif ($act === 'exit') {
@@ -35,6 +37,6 @@ $worker->handle('run', function (Job $job, int $id, string $act, int $ms) use ($
     if ($ms > 0) {
         $job->sleep($ms / 1000);
     }
-    return [$id, getmypid()];
+    return [$id, $pid];
 });
 $worker->run();

@@ -1,7 +1,8 @@
 // The Go worker of the chaos test. Its argument is the number of slots.
 //
-// The method "run" first appends its id and pid to the file "ledger", in one write. It then does what act says, waits
-// ms unless it is cancelled, and returns the same two numbers. The method "ping" does nothing.
+// The method "run" first appends three numbers to the file "ledger", in one write: its id, the worker's pid, and the pid
+// that it runs in. It then does what act says, waits ms unless it is cancelled, and returns the first two. The method
+// "ping" does nothing.
 package main
 
 import (
@@ -33,7 +34,7 @@ func main() {
 	}
 	worker.Handle(w, "ping", func(context.Context, struct{}) (bool, error) { return true, nil })
 	worker.Handle(w, "run", func(ctx context.Context, p params) ([]int, error) {
-		if _, err := fmt.Fprintln(ledger, p.ID, pid); err != nil {
+		if _, err := fmt.Fprintln(ledger, p.ID, pid, pid); err != nil {
 			return nil, err
 		}
 		return []int{p.ID, pid}, act(ctx, p)
