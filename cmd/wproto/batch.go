@@ -6,8 +6,10 @@ import (
 	"time"
 )
 
-// linger is the longest that bytes wait in the buffer for others to join them.
-const linger = 20 * time.Millisecond
+const (
+	bufferSize = 64 << 10
+	linger     = 20 * time.Millisecond // the longest that bytes wait in the buffer for others to join them
+)
 
 // batch is a buffer that empties itself when it is full, and otherwise soon.
 type batch struct {

@@ -3,12 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/jobfile"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -122,4 +125,25 @@ func takesText(declared string) bool {
 		}
 	}
 	return stringMember.MatchString(outer.String())
+}
+
+// argParams reads call's JSON argument, for which - means stdin.
+func argParams(arg string, blobs []string, limit int) (params wproto.Payload, err error) {
+	data := []byte(arg)
+	if arg == "-" {
+		if slices.ContainsFunc(blobs, func(blob string) bool { _, file, _ := strings.Cut(blob, "="); return file == "-" }) {
+			return params, errors.New("the params and a --blob cannot share stdin")
+		}
+		if data, err = io.ReadAll(io.LimitReader(os.Stdin, int64(max(limit, limit+1)))); err != nil {
+			return params, failure(fmt.Errorf("cannot read the params: %w", err))
+		}
+		if len(data) > limit {
+			return params, failure(fmt.Errorf("the params are over the line limit of %d bytes", limit))
+		}
+	}
+	params, bad := jobfile.JSONParams(data)
+	if bad != nil {
+		return params, bad
+	}
+	return params, nil
 }

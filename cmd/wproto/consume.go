@@ -25,13 +25,10 @@ func consumeCommand(con *console) *cobra.Command {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, command, err := splitArgs(cmd, args, 0)
-		if err != nil {
-			return err
-		} else if !queue.on() {
+		if !queue.on() {
 			return errors.New("--queue is missing")
 		}
-		cfg, err := flags.config(command, con)
+		cfg, err := flags.parse(cmd, args, con)
 		if err := cmp.Or(err, queue.check(), refuseFlags(cmd, "is for the command that submits the jobs", senderFlags...)); err != nil {
 			return err
 		}

@@ -22,11 +22,7 @@ func describeCommand(con *console) *cobra.Command {
 	flags := addStartFlags(cmd, addProcessFlags(cmd))
 	asJSON := cmd.Flags().Bool("json", false, "print the methods as one JSON list")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, command, err := splitArgs(cmd, args, 0)
-		if err != nil {
-			return err
-		}
-		cfg, err := flags.config(command, con)
+		cfg, err := flags.parse(cmd, args, con)
 		if err != nil {
 			return err
 		}

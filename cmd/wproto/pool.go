@@ -154,15 +154,24 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	return cfg, nil
 }
 
-// commandConfig is config for a pool without workers. It also returns the job that runs the command.
-func (p *poolFlags) commandConfig(command []string, con *console) (cfg spawner.Config, job wproto.Command, err error) {
-	if len(command) == 0 {
+// parse is config for a command that has no arguments of its own.
+func (p *poolFlags) parse(cmd *cobra.Command, args []string, con *console) (spawner.Config, error) {
+	_, command, err := splitArgs(cmd, args, 0)
+	if err != nil {
+		return spawner.Config{}, err
+	}
+	return p.config(command, con)
+}
+
+// commandConfig is parse for a pool without workers. It also returns the job that runs the command.
+func (p *poolFlags) commandConfig(cmd *cobra.Command, args []string, con *console) (cfg spawner.Config, job wproto.Command, err error) {
+	if len(args) == 0 {
 		return cfg, job, errors.New("no command: put it after --, as in: -- gzip file")
 	}
-	if cfg, err = p.config(command, con); err != nil {
+	if cfg, err = p.parse(cmd, args, con); err != nil {
 		return cfg, job, err
 	}
-	job = wproto.Command{Args: command, Dir: cfg.Dir, Env: cfg.Env}
+	job = wproto.Command{Args: cfg.Command, Dir: cfg.Dir, Env: cfg.Env}
 	cfg.Command, cfg.Dir, cfg.Env = nil, "", nil
 	return cfg, job, nil
 }

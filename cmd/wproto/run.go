@@ -33,11 +33,7 @@ func runCommand(con *console) *cobra.Command {
 	pty := cmd.Flags().Bool("pty", false, "give the command a terminal")
 	detach := addDetachFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, command, err := splitArgs(cmd, args, 0)
-		if err != nil {
-			return err
-		}
-		cfg, params, err := flags.commandConfig(command, con)
+		cfg, params, err := flags.commandConfig(cmd, args, con)
 		if err != nil {
 			return err
 		}

@@ -29,11 +29,7 @@ func serveCommand(con *console) *cobra.Command {
 	service := addServiceFlags(cmd)
 	cmd.Flags().BoolVar(&flags.noWait, "reject-when-full", false, "reject a job that finds the queue full, instead of holding it back")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		_, command, err := splitArgs(cmd, args, 0)
-		if err != nil {
-			return err
-		}
-		cfg, err := flags.config(command, con)
+		cfg, err := flags.parse(cmd, args, con)
 		if err != nil {
 			return err
 		}
@@ -44,7 +40,7 @@ func serveCommand(con *console) *cobra.Command {
 				"To list its methods: wproto describe -- %[1]s\nTo run a job: wproto call METHOD -- %[1]s", shellescape.QuoteCommand(os.Args))
 		}
 		if *daemon {
-			return restartAsDaemon(cmd, command)
+			return restartAsDaemon(cmd, cfg.Command)
 		}
 		if isTerminal(os.Stdout) {
 			finish, err := escapeStdout(con)

@@ -1,4 +1,4 @@
-package main
+package jobfile
 
 import (
 	"crypto/sha256"
@@ -27,19 +27,19 @@ type plan struct {
 	Mode    []string `json:"mode,omitempty"`
 }
 
-func (m *mapping) plan(input io.Reader) (plan, error) {
+func (s *Spec) plan(input io.Reader) (plan, error) {
 	hash := sha256.New()
 	_, err := io.Copy(hash, input)
-	p := plan{Version: planVersion, Input: hex.EncodeToString(hash.Sum(nil)), Command: m.command}
-	if m.exec {
-		p.Mode = append(p.Mode, "--exec")
-	} else if p.Method = m.method; m.jobOutput == "capture" {
+	p := plan{Version: planVersion, Input: hex.EncodeToString(hash.Sum(nil))}
+	if s.Command != nil {
+		p.Command, p.Mode = s.Command.Args, append(p.Mode, "--exec")
+	} else if p.Method = s.Method; s.Capture {
 		p.Mode = append(p.Mode, "--job-output=capture")
 	}
-	if m.lines != nil {
-		p.Mode = append(p.Mode, "--lines="+*m.lines)
+	if s.Lines != nil {
+		p.Mode = append(p.Mode, "--lines="+*s.Lines)
 	}
-	if m.unordered {
+	if s.Unordered {
 		p.Mode = append(p.Mode, "--unordered")
 	}
 	return p, err

@@ -1,10 +1,8 @@
-package main
+package jobfile
 
 import (
 	"bytes"
-	"encoding/base64"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +11,30 @@ import (
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
+
+// paramsParser turns what the user wrote into one job's params, and keeps no reference to it.
+type paramsParser func([]byte) (wproto.Payload, *wproto.Error)
+
+// JSONParams reads a JSON object or array.
+func JSONParams(data []byte) (params wproto.Payload, _ *wproto.Error) {
+	if err := params.UnmarshalJSON(data); err != nil {
+		return params, peer.Errorf(protocol.CodeParse, "params are not JSON: %v", err)
+	}
+	if first := params.JSON()[0]; first != '{' && first != '[' {
+		return params, peer.Errorf(protocol.CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", params)
+	}
+	return params, nil
+}
+
+// textParams passes plain text as the parameter of that name.
+func textParams(name string) paramsParser {
+	return func(data []byte) (wproto.Payload, *wproto.Error) {
+		if !utf8.Valid(data) {
+			return wproto.Payload{}, peer.Errorf(protocol.CodeParse, "the line is not UTF-8")
+		}
+		return JSONParams(append(jsonx.AppendString(append(jsonx.AppendString([]byte{'{'}, name), ':'), string(data)), '}'))
+	}
+}
 
 const placeholder = "{}"
 
@@ -36,28 +58,4 @@ func commandParams(template wproto.Command) paramsParser {
 		}
 		return params, nil
 	}
-}
-
-// appendCommand appends map's line for a command, without its closing brace.
-func appendCommand(dst []byte, line int64, outcome wproto.Outcome, stdout, stderr []byte) []byte {
-	dst = appendStatus(dst, line, outcome)
-	if e := outcome.Error; e == nil {
-		dst = append(dst, `,"exit_code":0`...)
-	} else {
-		if e.ExitCode != nil {
-			dst = strconv.AppendInt(append(dst, `,"exit_code":`...), int64(*e.ExitCode), 10)
-		}
-		brief := *e
-		brief.Stderr = "" // all of it follows
-		dst = appendError(dst, &brief)
-	}
-	return appendPrinted(appendPrinted(dst, "stdout", stdout), "stderr", stderr)
-}
-
-// appendPrinted appends a member that holds text, or under another name one that holds base64.
-func appendPrinted(dst []byte, name string, data []byte) []byte {
-	if dst = append(append(dst, `,"`...), name...); utf8.Valid(data) {
-		return jsonx.AppendString(append(dst, `":`...), string(data))
-	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), data), '"')
 }

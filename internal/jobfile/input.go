@@ -1,4 +1,4 @@
-package main
+package jobfile
 
 import (
 	"bufio"
@@ -19,7 +19,7 @@ const bufferSize = 64 << 10
 
 // input turns the lines of a file into the params of a Map.
 type input struct {
-	written written        // the lines to pass over
+	written Written        // the lines to pass over
 	lines   chan inputLine // one for each params value, in the same order
 	err     error          // why the input ended early; valid once params has returned
 

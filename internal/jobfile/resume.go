@@ -1,4 +1,4 @@
-package main
+package jobfile
 
 import (
 	"bufio"
@@ -11,18 +11,19 @@ import (
 	"github.com/wproto/wproto"
 )
 
-// written is the set of input lines that have an outcome in a file. Only jobs that were under way when a run ended
-// leave gaps, so its size does not grow with the file.
-type written struct {
-	last             int64
-	gaps             map[int64]bool
-	jobs, incomplete int64
+// Written is the set of input lines that have an outcome in a file. Only jobs that were under way when a run ended
+// leave gaps, so its size does not grow with the file. The zero value is empty.
+type Written struct {
+	Jobs, Incomplete int64 // how many outcomes there are, and how many of them are errors
+
+	last int64
+	gaps map[int64]bool
 }
 
-func (w *written) has(line int64) bool { return line <= w.last && !w.gaps[line] }
+func (w *Written) has(line int64) bool { return line <= w.last && !w.gaps[line] }
 
 // readWritten reads an output file beside its input. It also returns the size of the file's whole lines.
-func readWritten(output io.Reader, in *input) (w written, size int64, _ error) {
+func readWritten(output io.Reader, in *input) (w Written, size int64, _ error) {
 	w.gaps = map[int64]bool{}
 	reader := bufio.NewReaderSize(output, bufferSize)
 	for {
@@ -40,23 +41,23 @@ func readWritten(output io.Reader, in *input) (w written, size int64, _ error) {
 		}
 		// The end of a long line may come in a piece of its own.
 		if line < 1 || len(data) > 1 && data[len(data)-2] != '}' {
-			return w, 0, fmt.Errorf("its line %d is not an outcome", w.jobs+1)
+			return w, 0, fmt.Errorf("its line %d is not an outcome", w.Jobs+1)
 		}
 		if !w.add(line, in) {
 			if in.err != nil {
 				return w, 0, in.err
 			}
-			return w, 0, fmt.Errorf("its line %d is for input line %d, which is no job or has an outcome already", w.jobs+1, line)
+			return w, 0, fmt.Errorf("its line %d is for input line %d, which is no job or has an outcome already", w.Jobs+1, line)
 		}
 		size += int64(length)
-		if w.jobs++; !completed {
-			w.incomplete++
+		if w.Jobs++; !completed {
+			w.Incomplete++
 		}
 	}
 }
 
 // add reads in as far as line, and reports whether that is a job without an outcome so far.
-func (w *written) add(line int64, in *input) bool {
+func (w *Written) add(line int64, in *input) bool {
 	for w.last < line {
 		if _, ok := in.next(); !ok {
 			return false
