@@ -42,6 +42,7 @@ type setup struct {
 	name    string
 	command []string
 	shared  bool          // its workers have several slots
+	forks   bool          // each job runs in a fork of its worker
 	percent int           // of all jobs
 	age     time.Duration // at which its workers are recycled; with 0 they are for their number of jobs
 }
@@ -58,7 +59,7 @@ func TestChaos(t *testing.T) {
 		{name: "go-shared", command: []string{program, "4"}, shared: true, percent: 20},
 		{name: "php-no-tickets", command: testkit.StdioOnly(php), percent: 10},
 		{name: "go-shared-no-tickets", command: testkit.StdioOnly([]string{program, "4"}), shared: true, percent: 10},
-		{name: "php-isolated", command: append(slices.Clone(php), "isolate"), percent: 5},
+		{name: "php-isolated", command: append(slices.Clone(php), "isolate"), forks: true, percent: 5},
 		{name: "go-aged", command: []string{program, "1"}, percent: 5, age: 50 * time.Millisecond},
 	}
 

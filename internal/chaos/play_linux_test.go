@@ -37,6 +37,7 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 	ctx, method, params := context.Background(), "run", []any{id, c.kind, c.ms}
 	var opts []wproto.Option
 	var stop func()
+	var forked chan struct{}
 	switch {
 	case c.kind == unknownMethod:
 		method = "absent"
@@ -48,6 +49,9 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 		opts = append(opts, wproto.WithQueueTimeout(c.delay))
 	case c.hasRunLimit():
 		opts = append(opts, wproto.WithTimeout(c.delay))
+	case c.kind == signal && tr.forks:
+		forked = make(chan struct{})
+		opts = append(opts, wproto.OnStart(func(int) { close(forked) }))
 	case c.kind == endContext:
 		ctx, stop = context.WithCancel(ctx)
 		defer stop()
@@ -64,6 +68,13 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 	job.OnDone(func() { atomic.AddInt32(&c.outcomes, 1) })
 	if stop == nil {
 		stop = job.Cancel
+	}
+	if forked != nil { // until then a signal reaches only the parent, which outlives it
+		select {
+		case <-forked:
+		case <-job.Done():
+		case <-patience.Done():
+		}
 	}
 	if c.cancelled = tr.interfere(patience, c, job); c.cancelled {
 		stop()
