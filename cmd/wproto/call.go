@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"os"
-	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -72,9 +70,13 @@ func callCommand(con *console) *cobra.Command {
 		if detach.on && flags.queue.on() {
 			return c.enqueue(cfg, &flags.jobFlags)
 		} else if detach.on {
-			if err := c.members.settle(c.method, sync.OnceValues(func() ([]protocol.Method, error) { return askMethods(cfg) })); err != nil {
-				return err
+			var methods []protocol.Method
+			if c.members.unsettled() {
+				if methods, err = askMethods(cfg); err != nil {
+					return err
+				}
 			}
+			c.members.settle(c.method, methods)
 			return detach.start(cfg, &flags.jobFlags, c.method, c.params)
 		}
 		return c.run(con, cfg, &flags.jobFlags)
@@ -135,7 +137,7 @@ func (c *call) enqueue(cfg spawner.Config, jobs *jobFlags) error {
 	if jobs.retries > 0 {
 		return errors.New("--retries on a queue needs a caller that stays, so it cannot be used with --detach")
 	}
-	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return nil, nil }) // fails only if asking does
+	c.members.settle(c.method, nil)
 	req, err := wproto.NewRequest(c.method, c.params, wproto.WithID(c.id), wproto.WithTraceparent(jobs.traceparent))
 	if err != nil {
 		return failure(err)
@@ -157,7 +159,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 		return startFailure(err, sig)
 	}
 	defer pool.close()
-	_ = c.members.settle(c.method, func() ([]protocol.Method, error) { return pool.methods(), nil }) // fails only if asking does
+	c.members.settle(c.method, pool.methods())
 	context.AfterFunc(sig.term, pool.close)
 	context.AfterFunc(sig.first, func() {
 		if sig.term.Err() == nil {
@@ -200,29 +202,4 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 		return exitWith(exitFailure)
 	}
 	return nil
-}
-
-// report describes a job that did not complete.
-func report(e *wproto.Error) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "%s (%d): ", e.Status(), e.Code)
-	for link := e; link != nil; link = link.Cause {
-		if link != e {
-			b.WriteString("\ncaused by: ")
-		}
-		if link.Type != "" {
-			b.WriteString(link.Type + ": ")
-		}
-		b.WriteString(link.Message)
-		if link.File != "" {
-			fmt.Fprintf(&b, "\n  at %s:%d", link.File, link.Line)
-		}
-	}
-	if e.Details.Size() > 0 {
-		fmt.Fprintf(&b, "\ndetails: %s", e.Details)
-	}
-	if stderr := strings.TrimSpace(e.Stderr); stderr != "" {
-		b.WriteString("\nstderr:\n  " + strings.ReplaceAll(stderr, "\n", "\n  "))
-	}
-	return b.String()
 }

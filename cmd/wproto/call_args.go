@@ -73,21 +73,25 @@ func (m members) addArgs(flags []string) error {
 	return nil
 }
 
+// unsettled reports whether any member is ambiguous.
+func (m members) unsettled() bool {
+	for _, value := range m {
+		if _, ok := value.(ambiguous); ok {
+			return true
+		}
+	}
+	return false
+}
+
 // settle makes each ambiguous member text if the method declares a string there, and otherwise JSON.
-// It asks for the methods only if there is such a member.
-func (m members) settle(method string, ask func() ([]protocol.Method, error)) error {
+func (m members) settle(method string, methods []protocol.Method) {
 	for name, value := range m {
 		if both, ok := value.(ambiguous); ok {
-			methods, err := ask()
-			if err != nil {
-				return err
-			}
 			if m[name] = both.json; takesText(declaredType(methods, method, name)) {
 				m[name] = both.text
 			}
 		}
 	}
-	return nil
 }
 
 // declaredType prefers the exact name, and then, as a Go worker does, one in another case.

@@ -88,3 +88,28 @@ func (a above) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+// show prints s as a result.
+func (c *console) show(s string) error {
+	if _, err := io.WriteString(c.stdout(), s); err != nil {
+		return writeFailure(err)
+	}
+	return nil
+}
+
+// reporting writes to a file, and tells of a failure.
+type reporting struct {
+	file   *os.File
+	broken chan<- error
+}
+
+func (r reporting) Write(p []byte) (int, error) {
+	n, err := r.file.Write(p)
+	if err != nil {
+		select {
+		case r.broken <- err:
+		default:
+		}
+	}
+	return n, err
+}

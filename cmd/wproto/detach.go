@@ -29,13 +29,10 @@ func addDetachFlags(cmd *cobra.Command) *detachFlags {
 
 // check refuses flags that make no sense together. The attached ones need a starter that stays.
 func (d *detachFlags) check(cmd *cobra.Command, attached ...string) error {
-	if !d.on && (d.json || d.log != "") {
+	if d.on {
+		return refuseFlags(cmd, "cannot be used with --detach", append(attached, "pool", "trace", "log-level")...)
+	} else if d.json || d.log != "" {
 		return errors.New("--log and --json need --detach")
-	}
-	for _, name := range append(attached, "pool", "trace", "log-level") {
-		if d.on && cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s cannot be used with --detach", name)
-		}
 	}
 	return nil
 }

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,13 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/spawner/detached"
 )
-
-// exitStillRunning is wait's status when its own time is up: EX_TEMPFAIL.
-const exitStillRunning = 75
 
 func detachedCommands(con *console) []*cobra.Command {
 	return []*cobra.Command{psCommand(con), waitCommand(con), logsCommand(con), killCommand(con)}
@@ -52,24 +44,6 @@ func orOnQueue(cmd *cobra.Command, run func(q *queueFlags, id string) error) *co
 	return cmd
 }
 
-// waitStatus ends wait as the job ended.
-func waitStatus(done bool, outcome wproto.Outcome) error {
-	switch {
-	case !done:
-		return exitWith(exitStillRunning)
-	case outcome.Error != nil:
-		return exitWith(max(exitFailure, peer.ExitStatus(exitAs(outcome.Error)))) // a worker can crash with status 0
-	}
-	return nil
-}
-
-func show(con *console, s string) error {
-	if _, err := io.WriteString(con.stdout(), s); err != nil {
-		return writeFailure(err)
-	}
-	return nil
-}
-
 func psCommand(con *console) *cobra.Command {
 	var asJSON bool
 	cmd := storeCommand("ps [ID]", "List detached jobs", `  wproto ps
@@ -87,52 +61,13 @@ func psCommand(con *console) *cobra.Command {
 		if asJSON {
 			format = jobJSON
 		}
-		if err := show(con, format(jobs...)); err != nil || unread == nil {
+		if err := con.show(format(jobs...)); err != nil || unread == nil {
 			return err
 		}
 		return failure(unread)
 	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a job")
 	return cmd
-}
-
-func waitCommand(con *console) *cobra.Command {
-	var asJSON bool
-	var limit time.Duration
-	limited := func(cmd *cobra.Command) (context.Context, context.CancelFunc) {
-		if cmd.Flags().Changed("timeout") {
-			return context.WithTimeout(cmd.Context(), limit)
-		}
-		return context.WithCancel(cmd.Context())
-	}
-	cmd := storeCommand("wait ID", "Wait for a detached job, and exit as it did", `  id=$(wproto run --detach -- make release)
-  wproto wait "$id" --timeout 10m`, cobra.ExactArgs(1), func(cmd *cobra.Command, store *detached.Store, ids []string) error {
-		ctx, cancel := limited(cmd)
-		defer cancel()
-		job, err := store.Wait(ctx, ids[0])
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			return failure(err)
-		}
-		var printErr error
-		switch {
-		case asJSON:
-			printErr = show(con, jobJSON(job))
-		case !job.Done():
-			con.say("job %s is still %s", job.ID, job.Status)
-		case job.Outcome.Error != nil:
-			con.say("%s", report(job.Outcome.Error))
-		case job.Method != wproto.RunCommand:
-			printErr = show(con, job.Outcome.Result.String()+"\n")
-		}
-		return cmp.Or(printErr, waitStatus(job.Done(), job.Outcome))
-	})
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the job as JSON")
-	cmd.Flags().Var((*duration)(&limit), "timeout", "exit with 75 after `TIME`, and leave the job running")
-	return orOnQueue(cmd, func(q *queueFlags, id string) error {
-		ctx, cancel := limited(cmd)
-		defer cancel()
-		return q.wait(ctx, con, id, asJSON)
-	})
 }
 
 func logsCommand(con *console) *cobra.Command {

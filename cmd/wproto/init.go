@@ -49,10 +49,7 @@ func initCommand(con *console) *cobra.Command {
 				return failure(err)
 			}
 			con.say("wrote %s. Try it:", filepath.Join(dir, s.name))
-			if _, err := fmt.Fprintln(con.stdout(), s.trial(os.Args[0], dir)); err != nil {
-				return writeFailure(err)
-			}
-			return nil
+			return con.show(s.trial(os.Args[0], dir) + "\n")
 		},
 	}
 	cmd.Flags().StringVar(&clone, "clone", "", "for Go, the `DIR` of wproto's source (default: the one that this program was built from)")

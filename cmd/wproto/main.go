@@ -3,7 +3,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,16 +12,6 @@ import (
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/internal/proc"
 )
-
-const (
-	exitFailure     = 1
-	exitUsage       = 2
-	exitInterrupted = 128 + int(syscall.SIGINT)
-	exitClosedPipe  = 128 + int(syscall.SIGPIPE)
-)
-
-// errReported stands for a failure about which there is nothing more to print.
-var errReported = errors.New("already reported")
 
 func main() {
 	con := newConsole(os.Stderr)
@@ -63,18 +52,4 @@ func main() {
 		con.say("%v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
 		os.Exit(exitUsage)
 	}
-}
-
-// exitWith ends a command with a status and no message. An error that carries no status is a usage error.
-func exitWith(status int) error { return &peer.ExitError{Status: status, Err: errReported} }
-
-// failure ends a command that was used correctly and could not do its work.
-func failure(err error) error { return &peer.ExitError{Status: exitFailure, Err: err} }
-
-// writeFailure ends a command that could not write to stdout: quietly, if the reader has left.
-func writeFailure(err error) error {
-	if errors.Is(err, syscall.EPIPE) {
-		return exitWith(exitClosedPipe)
-	}
-	return failure(fmt.Errorf("cannot write results: %w", err))
 }

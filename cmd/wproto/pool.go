@@ -175,26 +175,3 @@ func (p *poolFlags) commandConfig(cmd *cobra.Command, args []string, con *consol
 	cfg.Command, cfg.Dir, cfg.Env = nil, "", nil
 	return cfg, job, nil
 }
-
-// splitArgs parts a command's own arguments, of which the first least must be given, from the worker command.
-func splitArgs(cmd *cobra.Command, args []string, least int, names ...string) (own, command []string, err error) {
-	dash := cmd.ArgsLenAtDash()
-	if dash < 0 {
-		dash = len(args)
-	}
-	if dash < least {
-		return nil, nil, fmt.Errorf("%s is missing", names[dash])
-	}
-	if dash > len(names) {
-		return nil, nil, fmt.Errorf("unexpected argument %q: the command goes after --", args[len(names)])
-	}
-	return args[:dash], args[dash:], nil
-}
-
-// startFailure ends a call or a map whose pool did not start.
-func startFailure(err error, sig *signals) error {
-	if sig.first.Err() != nil {
-		return exitWith(exitInterrupted)
-	}
-	return failure(err)
-}

@@ -87,13 +87,3 @@ func checkServers(list string) error {
 	}
 	return nil
 }
-
-// refuseFlags fails for the first of the flags that was given.
-func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
-	for _, name := range names {
-		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s %s", name, why)
-		}
-	}
-	return nil
-}

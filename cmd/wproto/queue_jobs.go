@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -47,23 +47,16 @@ func (q *queueFlags) follow(con *console, id string, use func(*wproto.Job) error
 
 // wait prints a job's outcome, unless ctx ends first.
 func (q *queueFlags) wait(ctx context.Context, con *console, id string, asJSON bool) error {
-	return q.follow(con, id, func(job *wproto.Job) (printErr error) {
+	return q.follow(con, id, func(job *wproto.Job) error {
 		select {
 		case <-job.Done():
 		case <-ctx.Done():
 		}
 		outcome, done := job.Outcome()
-		switch {
-		case asJSON:
-			printErr = show(con, outcomeJSON(job, outcome, done))
-		case !done:
-			con.say("job %s has no outcome yet", job.ID())
-		case outcome.Error != nil:
-			con.say("%s", report(outcome.Error))
-		default:
-			printErr = show(con, outcome.Result.String()+"\n")
-		}
-		return cmp.Or(printErr, waitStatus(done, outcome))
+		return waited{
+			done: done, outcome: outcome,
+			pending: fmt.Sprintf("job %s has no outcome yet", job.ID()), json: func() string { return outcomeJSON(job, outcome, done) },
+		}.end(con, asJSON)
 	})
 }
 
@@ -72,8 +65,8 @@ func outcomeJSON(job *wproto.Job, outcome wproto.Outcome, done bool) string {
 		ID     string          `json:"id"`
 		Status wproto.Status   `json:"status"`
 		Result json.RawMessage `json:"result,omitempty"`
-		Error  *wproto.Error   `json:"error,omitempty"`
-	}{ID: job.ID(), Status: wproto.Pending, Error: outcome.Error}
+		Error  *protocol.Error `json:"error,omitempty"`
+	}{ID: job.ID(), Status: wproto.Pending, Error: outcome.Reply().Error}
 	if done {
 		if line.Status = outcome.Status(); outcome.Error == nil {
 			line.Result = outcome.Result.JSON()

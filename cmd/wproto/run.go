@@ -2,24 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
-	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
-)
-
-const (
-	exitTimeout = 124
-	exitSignal  = 128 // plus the signal's number
 )
 
 func runCommand(con *console) *cobra.Command {
@@ -102,25 +93,6 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 	}
 }
 
-// exitAs ends run as a shell would report the command. It speaks only of what the command could not tell itself.
-func exitAs(err error) error {
-	if err == nil {
-		return nil
-	}
-	e := peer.AsError(err, protocol.CodeInternal)
-	switch {
-	case errors.Is(e, wproto.ErrTimeout):
-		return &peer.ExitError{Status: exitTimeout, Err: e}
-	case e.Signal != "":
-		return exitWith(exitSignal + int(unix.SignalNum(e.Signal)))
-	case e.ExitCode == nil:
-		return failure(e)
-	case errors.Is(e, wproto.ErrRejected):
-		return &peer.ExitError{Status: *e.ExitCode, Err: e}
-	}
-	return exitWith(*e.ExitCode)
-}
-
 // attempts is the Runner beneath run's retries. The end of a context refuses the next attempt and spares the present
 // one, so that a command can take its time over a signal and is not started again.
 type attempts struct {
@@ -148,21 +120,4 @@ func (a *attempts) latest() *wproto.Job {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.last
-}
-
-// reporting writes to a file, and tells of a failure.
-type reporting struct {
-	file   *os.File
-	broken chan<- error
-}
-
-func (r reporting) Write(p []byte) (int, error) {
-	n, err := r.file.Write(p)
-	if err != nil {
-		select {
-		case r.broken <- err:
-		default:
-		}
-	}
-	return n, err
 }
