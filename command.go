@@ -18,8 +18,8 @@ type Command struct {
 	Dir      string   `json:"dir,omitempty"`       // relative to the pool's
 	Env      []string `json:"env,omitempty"`       // NAME=value entries, added to the pool's environment
 	ClearEnv bool     `json:"clear_env,omitempty"` // Env is the whole environment
-	Stdin    []byte   `json:"stdin,omitempty"`
-	Terminal *Size    `json:"terminal,omitempty"` // runs it on a terminal, which makes all its output stdout
+	Stdin    []byte   `json:"stdin,omitempty"`     // its input, which then ends unless [WithStdin] gives more
+	Terminal *Size    `json:"terminal,omitempty"`  // runs it on a terminal, which makes all its output stdout
 }
 
 // Size is the size of a terminal, in characters.
@@ -30,8 +30,8 @@ type Size struct {
 
 // Input is what reaches a command while it runs. It cannot cross a wire, so only a local pool takes it.
 type Input struct {
-	Stdin  io.Reader
-	Resize <-chan Size
+	Stdin  io.Reader   // as for [WithStdin]; the caller closes it
+	Resize <-chan Size // as for [WithResize]
 }
 
 func (s *settings) input() *Input {

@@ -32,7 +32,8 @@ var (
 	ErrShared     = errors.New("the job shares its process with others")
 )
 
-// Error is why a job did not complete. Only Code and Message are always set.
+// Error is why a job did not complete. Only Code and Message are always set. One from a job can be shared with other
+// jobs, so it must not be changed.
 type Error struct {
 	Code    int    `json:"code,omitempty"` // a code from package protocol, or the handler's own
 	Message string `json:"message,omitempty"`

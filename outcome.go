@@ -28,7 +28,7 @@ const (
 	Rejected  Status = "rejected"  // it was turned away, and did not run
 )
 
-// Outcome is how a job ended: with a Result, or with an Error.
+// Outcome is how a job ended: with a Result, or with an Error. The zero Outcome is completed, with a null result.
 type Outcome struct {
 	Result Payload
 	Error  *Error

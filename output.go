@@ -20,7 +20,8 @@ const (
 // WantsOutput reports whether the job's output is its own.
 func (r *Request) WantsOutput() bool { return r.Output != OutputLogged || r.OutputFile != "" }
 
-// Output returns what a job with [OutputCaptured] has printed so far. The caller must not change it.
+// Output returns what a job with [OutputCaptured] has printed so far, and nothing for any other job. It does not wait.
+// The caller must not change the bytes.
 func (j *Job) Output() (stdout, stderr []byte) {
 	if try := j.follows.Load(); try != nil {
 		return try.Output()
@@ -31,7 +32,8 @@ func (j *Job) Output() (stdout, stderr []byte) {
 	return f.captured[0], f.captured[1]
 }
 
-// RouteOutput has the output that is pushed go where req wants it. It fails if req's file cannot be opened.
+// RouteOutput has the output that is pushed go where req wants it. It comes before the first Push, and fails if req's
+// file cannot be opened. Finish closes the file.
 func (d *Driver) RouteOutput(req *Request) *Error {
 	j := &d.job
 	if req.OutputFile != "" {

@@ -13,7 +13,7 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// RetryPolicy says when a job is tried again.
+// RetryPolicy says when a job is tried again. Every field is optional.
 type RetryPolicy struct {
 	// Attempts is how many tries a job gets in all; 3 by default.
 	Attempts int

@@ -11,7 +11,7 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// Runner runs jobs.
+// Runner runs jobs. It is safe for concurrent use.
 type Runner interface {
 	// Submit accepts a job, waiting while the queue is full, or returns an error if the job will never run.
 	//
@@ -25,7 +25,7 @@ type Runner interface {
 // Payload is a job's params or result in encoded form. Read it with its Decode method.
 type Payload = protocol.Payload
 
-// Request describes a job. [NewRequest] builds one from Go values.
+// Request describes a job. Only Method is required. [NewRequest] builds one from Go values.
 type Request struct {
 	Method string
 	Params Payload // an object, an array or absent

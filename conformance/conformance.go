@@ -2,7 +2,9 @@
 package conformance
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -16,13 +18,23 @@ const (
 	Full  Level = "full"
 )
 
-// Case is one check of a worker.
+var levels = []Level{Plain, Core, Full}
+
+// ParseLevel returns the level with that name, or an error that lists the names.
+func ParseLevel(name string) (Level, error) {
+	if !slices.Contains(levels, Level(name)) {
+		return "", fmt.Errorf("unknown level %q: use plain, core or full", name)
+	}
+	return Level(name), nil
+}
+
+// Case is one check of a worker. Its JSON form is how a JSON report describes it.
 type Case struct {
-	Name    string // such as "tickets/empty-pipe"
-	Doc     string
-	Level   Level
-	Clauses []string // ids in the specification
-	Needs   []string // capabilities, without which the case is skipped
+	Name    string   `json:"name"` // such as "tickets/empty-pipe"
+	Doc     string   `json:"doc"`
+	Level   Level    `json:"level"`
+	Clauses []string `json:"clauses"` // ids in the specification
+	Needs   []string `json:"needs"`   // capabilities, without which the case is skipped
 
 	play func(*session)
 }

@@ -8,16 +8,8 @@ import (
 	"unicode"
 )
 
-type jsonCase struct {
-	Name    string   `json:"name"`
-	Doc     string   `json:"doc"`
-	Level   Level    `json:"level"`
-	Clauses []string `json:"clauses"`
-	Needs   []string `json:"needs"`
-}
-
 type jsonResult struct {
-	jsonCase
+	Case
 	Verdict    Verdict  `json:"verdict"`
 	Known      bool     `json:"known_failure,omitempty"`
 	Clause     string   `json:"clause,omitempty"`
@@ -29,16 +21,12 @@ type jsonResult struct {
 	Seconds    float64  `json:"seconds"`
 }
 
-func caseAsJSON(c Case) jsonCase {
-	return jsonCase{c.Name, c.Doc, c.Level, neverNull(c.Clauses), neverNull(c.Needs)}
-}
-
 // WriteJSON writes the whole report as one object. Only a failure has its transcript and stderr.
 func (j *Judgement) WriteJSON(w io.Writer) error {
 	results := make([]jsonResult, len(j.entries))
 	for i, e := range j.entries {
 		results[i] = jsonResult{
-			jsonCase: caseAsJSON(e.Case), Verdict: e.Verdict, Known: e.known, Seconds: e.Elapsed.Seconds(),
+			Case: e.Case, Verdict: e.Verdict, Known: e.known, Seconds: e.Elapsed.Seconds(),
 			Clause: e.Clause, Expected: e.Expected, Got: e.Got, Reason: e.Reason,
 		}
 		if e.Verdict == Failed {
@@ -59,15 +47,6 @@ func (j *Judgement) WriteJSON(w io.Writer) error {
 		j.Passed(), neverNull(j.Problems()), j.report.Command, level, j.require,
 		neverNull(j.report.Capabilities), neverNull(j.report.UnknownCapabilities), results,
 	})
-}
-
-// WriteCasesJSON writes cases as an array, each with the members that describe it in a JSON report.
-func WriteCasesJSON(w io.Writer, cases []Case) error {
-	list := make([]jsonCase, len(cases))
-	for i, c := range cases {
-		list[i] = caseAsJSON(c)
-	}
-	return writeIndented(w, list)
 }
 
 func neverNull(list []string) []string { return append([]string{}, list...) }

@@ -5,23 +5,13 @@ import (
 	"slices"
 )
 
-var ascending = []Level{Plain, Core, Full}
-
-// ParseLevel returns the level with that name.
-func ParseLevel(name string) (Level, error) {
-	if !slices.Contains(ascending, Level(name)) {
-		return "", fmt.Errorf("unknown level %q: use plain, core or full", name)
-	}
-	return Level(name), nil
-}
-
 // Policy says what counts as a pass. Under the zero value, no case may fail and at least one must pass.
 type Policy struct {
 	Require       Level    // no case at or below this level may be skipped for something that the worker lacks
 	KnownFailures []string // cases that may fail; each must exist, and must not pass
 }
 
-// Judgement is a Report held to a Policy.
+// Judgement is a Report held to a Policy. It comes from [Report.Judge].
 type Judgement struct {
 	report   *Report
 	require  Level
@@ -36,7 +26,7 @@ type entry struct {
 	problem string // why it stops the run from passing, if it does
 }
 
-// Judge holds the report to a policy.
+// Judge holds the report to a policy. A mistake in the policy, such as an unknown level or case, counts as a problem.
 func (r *Report) Judge(p Policy) *Judgement {
 	j := &Judgement{report: r, require: p.Require}
 	if _, err := ParseLevel(string(p.Require)); err != nil && p.Require != "" {
@@ -50,7 +40,7 @@ func (r *Report) Judge(p Policy) *Judgement {
 	}
 	for _, result := range r.Results {
 		e := entry{Result: result, known: slices.Contains(p.KnownFailures, result.Case.Name)}
-		required := !e.moot && slices.Index(ascending, e.Case.Level) <= slices.Index(ascending, p.Require)
+		required := !e.moot && slices.Index(levels, e.Case.Level) <= slices.Index(levels, p.Require)
 		switch {
 		case e.Verdict == Failed && !e.known:
 			e.problem = "failed"

@@ -32,8 +32,8 @@ type suite struct {
 	welcome protocol.Welcome // its answer to an offer of everything
 }
 
-// Run checks a worker, with a fresh process for each case. It returns an error only if the command cannot be executed
-// or ctx ends.
+// Run checks a worker, with a fresh process for each case. It blocks until every case has ended and its process has
+// gone. A case that fails is in the report: the error is only for a command that cannot be executed, or the end of ctx.
 func Run(ctx context.Context, opts Options) (*Report, error) {
 	spec, err := resolve(opts)
 	if err != nil {

@@ -14,9 +14,7 @@ import (
 //go:embed cases/*.txt
 var scripts embed.FS
 
-var levels = []Level{Plain, Core, Full}
-
-// Cases returns every case, by level and then by name.
+// Cases returns every case, by level and then by name. The caller owns the slice.
 func Cases() []Case {
 	cases := slices.Concat(streamCases(), lifeCases(), channelCases())
 	files, _ := fs.Glob(scripts, "cases/*.txt") // embedded, so these cannot fail
@@ -25,6 +23,9 @@ func Cases() []Case {
 		for _, script := range strings.Split("\n"+string(text), "\n=== ")[1:] {
 			cases = append(cases, parseCase(strings.TrimSuffix(path.Base(file), ".txt"), script))
 		}
+	}
+	for i := range cases {
+		cases[i].Needs = neverNull(cases[i].Needs)
 	}
 	slices.SortFunc(cases, func(a, b Case) int {
 		if by := slices.Index(levels, a.Level) - slices.Index(levels, b.Level); by != 0 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -43,7 +44,7 @@ func conformanceCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("--run: %w", err)
 		}
-		cases := slices.DeleteFunc(slices.Clone(conformance.Cases()), func(c conformance.Case) bool { return !filter.MatchString(c.Name) })
+		cases := slices.DeleteFunc(conformance.Cases(), func(c conformance.Case) bool { return !filter.MatchString(c.Name) })
 		switch {
 		case len(cases) == 0:
 			return fmt.Errorf("--run %q matches no case; --list shows them", f.run)
@@ -70,7 +71,10 @@ func conformanceCommand() *cobra.Command {
 
 func (f *conformanceFlags) printCases(cases []conformance.Case) (err error) {
 	if f.json {
-		err = conformance.WriteCasesJSON(os.Stdout, cases)
+		list := json.NewEncoder(os.Stdout)
+		list.SetEscapeHTML(false)
+		list.SetIndent("", "  ")
+		err = list.Encode(cases)
 	} else {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		for _, c := range cases {

@@ -12,7 +12,7 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// Logger returns a logger whose records reach the host's log with the id of ctx's job.
+// Logger returns a logger whose records reach the host's log with the id of ctx's job. Outside a job they go to stderr.
 func Logger(ctx context.Context) *slog.Logger { return slog.New(&logHandler{job: ctx}) }
 
 // LogHandler returns a handler for a logger that outlives jobs. A record belongs to the job of the context that it is

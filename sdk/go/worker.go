@@ -46,11 +46,11 @@ type Worker struct {
 	lastID   atomic.Uint64 // of the jobs from Submit
 }
 
-// New returns a Worker with no handlers.
+// New returns a Worker with no handlers, as the zero Worker is.
 func New() *Worker { return &Worker{} }
 
-// Run serves jobs on stdin and stdout until the input ends or SIGTERM comes. From its start, whatever the program
-// prints stays off the wire. Call it once.
+// Run serves jobs on stdin and stdout until the input ends or SIGTERM comes, and returns once its jobs and OnShutdown
+// have ended. From its start, whatever the program prints stays off the wire. Call it once.
 func (w *Worker) Run() error {
 	w.introduce()
 	server, err := peer.NewServer()

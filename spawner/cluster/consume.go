@@ -34,7 +34,7 @@ type consumer struct {
 
 // Consume runs the queue's jobs on pool, taking only as many as that has room for, and none while its workers cannot
 // start. When ctx ends, it lets the jobs that have started finish, stores their outcomes and returns nil. Closing the
-// pool cuts that short. It fails if the pool, the Queue or the connection is closed first.
+// pool cuts that short. It fails if the pool, the Queue or the connection is closed first. The caller closes the pool.
 func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 	pulling, drain := context.WithCancel(ctx)
 	defer drain()

@@ -62,7 +62,8 @@ const durable = "consumers"
 
 var validName = regexp.MustCompile(`^[\w-]{1,64}$`)
 
-// Open creates or finds a queue. The caller must Close it before nc, which should reconnect without limit.
+// Open creates or finds a queue; ctx bounds only that. The caller must Close it before nc, which should reconnect
+// without limit.
 func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Queue, error) {
 	cfg.Lease, cfg.Logger = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Logger, hclog.Default())
 	switch {
@@ -148,6 +149,7 @@ func (q *Queue) Closed() <-chan struct{} { return q.life.Done() }
 
 // Close stops waiting for jobs, once the cancellations asked for so far are stored. The jobs stay queued or running,
 // for [Queue.Attach]; here they end as cancelled, with a message that says so. Consume should have returned first.
+// It leaves the connection open, and always returns nil.
 func (q *Queue) Close() error {
 	for _, w := range q.waiters() {
 		if w.ctx.Err() != nil {

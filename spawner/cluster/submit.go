@@ -12,7 +12,7 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// ErrUnknownJob says that no job has the id, or that its outcome is no longer kept.
+// ErrUnknownJob says that no job has the id, or that its outcome is no longer kept. [Queue.Attach] wraps it.
 var ErrUnknownJob = errors.New("unknown job")
 
 // submitWait is how long Submit and Attach wait for a server that is away.
@@ -104,6 +104,7 @@ func (w *waiter) store(data []byte, mayExist bool) error {
 }
 
 // Attach returns the latest attempt of a job that anyone submitted, or [ErrUnknownJob]. ctx bounds only the search.
+// Cancelling the job stops it for every caller.
 func (q *Queue) Attach(ctx context.Context, id string) (*wproto.Job, error) {
 	if id == "" || len(id) > longestID {
 		return nil, fmt.Errorf("%w: an id has 1 to %d bytes", ErrUnknownJob, longestID)

@@ -10,21 +10,18 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-// ErrNotFound is the error for an id that has no record.
+// ErrNotFound is wrapped by the error of any method that is given an id with no record.
 var ErrNotFound = errors.New("no such detached job")
 
-// Store is a private directory of detached jobs. Any number of processes and goroutines can use one at once.
+// Store is a private directory of detached jobs. Any number of processes and goroutines can use one at once. It
+// comes from [Open], and needs no closing.
 type Store struct{ dir string }
 
 // Open returns the store in dir, which it creates if need be. With "" that is $WPROTO_STATE_DIR, or else the first usable
@@ -42,44 +39,6 @@ func Open(dir string) (*Store, error) {
 		return nil, fmt.Errorf("cannot keep detached jobs: %w; set WPROTO_STATE_DIR to a directory of your own", err)
 	}
 	return &Store{dir}, nil
-}
-
-func defaultDir() string {
-	for _, base := range []string{os.Getenv("XDG_STATE_HOME"), filepath.Join(os.Getenv("HOME"), ".local/state")} {
-		if dir := filepath.Join(base, "wproto/jobs"); filepath.IsAbs(base) && canMake(dir) {
-			return dir
-		}
-	}
-	return filepath.Join(os.TempDir(), fmt.Sprintf("wproto-%d", os.Geteuid()))
-}
-
-// canMake reports whether the nearest part of dir that exists is a directory that the user owns and can write to.
-// Ownership keeps root, under sudo, from leaving directories in someone else's home.
-func canMake(dir string) bool {
-	info, err := os.Stat(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return canMake(filepath.Dir(dir))
-	}
-	return err == nil && info.IsDir() && owned(info) && unix.Access(dir, unix.W_OK) == nil
-}
-
-func owned(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && int(stat.Uid) == os.Geteuid()
-}
-
-func checkPrivate(dir string) error {
-	for _, stat := range []func(string) (fs.FileInfo, error){os.Lstat, os.Stat} { // a link, then what it leads to
-		switch info, err := stat(dir); {
-		case err != nil:
-			return err
-		case !owned(info):
-			return fmt.Errorf("%s belongs to another user", dir)
-		case info.IsDir() && info.Mode()&0o022 != 0:
-			return fmt.Errorf("other users can write to %s", dir)
-		}
-	}
-	return nil
 }
 
 var idPattern = regexp.MustCompile(`^[0-9a-f]{12}$`)
@@ -104,7 +63,7 @@ func (s *Store) find(id string) (jobDir, error) {
 	return jobDir(filepath.Join(s.dir, id)), nil
 }
 
-// Get returns a job as it stands now.
+// Get returns a job as it stands now, without waiting. One whose supervisor has died is crashed.
 func (s *Store) Get(id string) (Job, error) {
 	dir, err := s.find(id)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/wproto/wproto/spawner"
 )
 
-// Source is what is observed, usually a [*spawner.Pool].
+// Source is what is observed, usually a [*spawner.Pool]. Stats can be called from several goroutines at once.
 type Source interface {
 	Stats() spawner.Stats
 }

@@ -3,30 +3,11 @@ package worker
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
-
-// host is a job's way to its caller.
-type host interface {
-	Push(wproto.Update) error
-	Limits() protocol.Limits
-	LogLevel() string
-}
-
-// from returns the job that ctx belongs to, or nils.
-func from(ctx context.Context) (*wproto.Request, host) {
-	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
-		return &local.req, localHost{local}
-	}
-	if x := peer.From(ctx); x != nil {
-		return &x.Request, x
-	}
-	return nil, nil
-}
 
 // HandleStream is [Handle] for a method that produces items. send waits while the caller is behind. Once it has
 // returned an error, because the job was cancelled or an item cannot be sent, the job ends with that error and fn
@@ -87,15 +68,4 @@ func (s *sender) deliver(item any) *wproto.Error {
 		}
 	}
 	return nil
-}
-
-// Progress tells the caller of ctx's job how far it has come; total is 0 if unknown. It is cheap to call often: a
-// report within 50 ms of the last is left out, unless done has reached total.
-func Progress(ctx context.Context, done, total float64, message string) {
-	_, to := from(ctx)
-	if x, ok := to.(*peer.Exchange); to == nil || ok && (total == 0 || done < total) && x.Throttled(50*time.Millisecond) {
-		return
-	}
-	report := &wproto.Progress{Done: done, Total: total, Message: mend(message)}
-	_ = to.Push(wproto.Update{Kind: wproto.ProgressUpdate, Progress: report}) // a job does not fail for the want of it
 }
