@@ -33,6 +33,38 @@ func ExampleSubmit() {
 	// completed
 }
 
+func ExampleJob_Cancel() {
+	ctx := context.Background()
+	pool, err := spawner.NewPool(ctx, spawner.Config{Command: []string{"php", "conformance/workers/php/worker.php"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	job, err := wproto.Submit(ctx, pool, "sleep", []int{60_000})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	job.Cancel() // returns at once; the outcome comes when the job has stopped
+	outcome, err := job.Wait(ctx)
+	fmt.Println(outcome.Status(), err)
+	// Output: cancelled <nil>
+}
+
+func ExampleWithTimeout() {
+	ctx := context.Background()
+	pool, err := spawner.NewPool(ctx, spawner.Config{Command: []string{"php", "conformance/workers/php/worker.php"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close()
+
+	_, err = wproto.Call[any](ctx, pool, "sleep", []int{60_000}, wproto.WithTimeout(20*time.Millisecond))
+	fmt.Println(errors.Is(err, wproto.ErrTimeout))
+	// Output: true
+}
+
 func ExampleRetry() {
 	// Any Runner will do. This one calls its handlers in this process.
 	w := worker.New()

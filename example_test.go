@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/wproto/wproto"
+	worker "github.com/wproto/wproto/sdk/go"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -46,4 +47,25 @@ func ExampleMap() {
 	// "abab" false
 	// "" true
 	// "efefef" false
+}
+
+func ExampleMapUnordered() {
+	w, release := worker.New(), make(chan struct{})
+	worker.Handle(w, "cook", func(_ context.Context, p struct{ Dish string }) (string, error) {
+		if p.Dish == "stew" {
+			<-release
+		}
+		return p.Dish, nil
+	})
+
+	dishes := [][]string{{"stew"}, {"salad"}}
+	for done, err := range wproto.MapUnordered[string](context.Background(), w, "cook", slices.Values(dishes)) {
+		fmt.Println(done.Index, done.Result, err)
+		if done.Result == "salad" {
+			close(release)
+		}
+	}
+	// Output:
+	// 1 salad <nil>
+	// 0 stew <nil>
 }

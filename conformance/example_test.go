@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"regexp"
+	"strings"
 
 	"github.com/wproto/wproto/conformance"
 )
@@ -24,4 +25,20 @@ func ExampleRun() {
 	// Output:
 	// tickets/empty-pipe pass
 	// true
+}
+
+func ExampleReport_Judge() {
+	report, err := conformance.Run(context.Background(), conformance.Options{
+		Command: []string{"php", "workers/php/worker.php"},
+		Run:     regexp.MustCompile("^jobs/ids$"),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	known, err := conformance.ReadKnownFailures(strings.NewReader("jobs/ids # since mended"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(report.Judge(conformance.Policy{KnownFailures: known}).Problems())
+	// Output: [jobs/ids passed, but is listed as a known failure]
 }

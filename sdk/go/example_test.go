@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -54,4 +55,65 @@ func ExampleHost() {
 
 	fmt.Println(wproto.Call[int](context.Background(), w, "factorial", []int{4}))
 	// Output: 24 <nil>
+}
+
+func ExampleError() {
+	w := worker.New()
+	worker.Handle(w, "withdraw", func(context.Context, struct{ Amount int }) (int, error) {
+		return 0, &worker.Error{Err: errors.New("not enough money"), Code: 402, Details: map[string]int{"balance": 30}, Permanent: true}
+	})
+
+	_, err := wproto.Call[int](context.Background(), w, "withdraw", []int{50})
+	if e, ok := errors.AsType[*wproto.Error](err); ok {
+		fmt.Println(e.Code, e.Message, e.Details, e.Permanent)
+	}
+	// Output: 402 not enough money {"balance":30} true
+}
+
+func ExampleProgress() {
+	w := worker.New()
+	worker.Handle(w, "import", func(ctx context.Context, _ struct{}) (string, error) {
+		worker.Progress(ctx, 40, 40, "rows")
+		return "imported", nil
+	})
+
+	show := wproto.OnProgress(func(p wproto.Progress) { fmt.Println(p.Done, "of", p.Total, p.Message) })
+	fmt.Println(wproto.Call[string](context.Background(), w, "import", nil, show))
+	// Output:
+	// 40 of 40 rows
+	// imported <nil>
+}
+
+func ExampleLogger() {
+	w := worker.New()
+	worker.Handle(w, "import", func(ctx context.Context, _ struct{}) (string, error) {
+		worker.Logger(ctx).Warn("row skipped", "row", 7)
+		return "imported", nil
+	})
+
+	// Without OnLog, a pool's logger gets the record.
+	show := wproto.OnLog(func(r wproto.Record) { fmt.Println(r.Level, r.Message, r.Fields) })
+	fmt.Println(wproto.Call[string](context.Background(), w, "import", nil, show))
+	// Output:
+	// warn row skipped {"row":7}
+	// imported <nil>
+}
+
+func ExampleWorker_hooks() {
+	w := worker.New()
+	w.BeforeJob = func(ctx context.Context) error {
+		fmt.Println("begin for", worker.JobFrom(ctx).Tag)
+		return nil
+	}
+	w.AfterJob = func(context.Context) error {
+		fmt.Println("reset")
+		return nil
+	}
+	worker.Handle(w, "ping", func(context.Context, struct{}) (string, error) { return "pong", nil })
+
+	fmt.Println(wproto.Call[string](context.Background(), w, "ping", nil, wproto.WithLabels("", "tenant-7")))
+	// Output:
+	// begin for tenant-7
+	// reset
+	// pong <nil>
 }

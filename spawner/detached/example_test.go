@@ -3,7 +3,6 @@ package detached_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"github.com/wproto/wproto"
@@ -12,24 +11,16 @@ import (
 
 func ExampleStore_Start() {
 	dir, err := os.MkdirTemp("", "jobs")
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	defer func() { _ = os.RemoveAll(dir) }()
 	store, err := detached.Open(dir) // "" is the user's own store
-	if err != nil {
-		panic(err)
-	}
+	check(err)
 
 	ctx := context.Background()
 	req, err := wproto.NewRequest(wproto.RunCommand, wproto.Command{Args: []string{"echo", "backed up"}})
-	if err != nil {
-		panic(err)
-	}
+	check(err)
 	job, err := store.Start(ctx, detached.Spec{Request: req})
-	if err != nil {
-		panic(err)
-	}
+	check(err)
 
 	// This program could exit here. Any other that opens the store can go on with the id.
 	job, err = store.Wait(ctx, job.ID)
@@ -39,4 +30,33 @@ func ExampleStore_Start() {
 	// Output:
 	// completed <nil>
 	// "backed up\n" <nil>
+}
+
+func ExampleStore_Cancel() {
+	dir, err := os.MkdirTemp("", "jobs")
+	check(err)
+	defer func() { _ = os.RemoveAll(dir) }()
+	store, err := detached.Open(dir)
+	check(err)
+
+	ctx := context.Background()
+	req, err := wproto.NewRequest(wproto.RunCommand, wproto.Command{Args: []string{"sleep", "60"}})
+	check(err)
+	_, err = store.Start(ctx, detached.Spec{Request: req})
+	check(err)
+
+	jobs, err := store.List()
+	check(err)
+	for _, job := range jobs {
+		check(store.Cancel(ctx, job.ID))
+		job, err = store.Wait(ctx, job.ID)
+		fmt.Println(job.Program, job.Status, err)
+	}
+	// Output: sleep cancelled <nil>
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
 }
