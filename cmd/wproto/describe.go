@@ -34,7 +34,7 @@ func describeCommand(con *console) *cobra.Command {
 			return failure(errors.New("the worker lists no methods in its handshake, though it may have some"))
 		case *asJSON:
 			list, _ := json.Marshal(methods) // strings and booleans
-			return con.show(string(list)+"\n")
+			return con.show(string(list) + "\n")
 		}
 		return con.show(methodList(methods))
 	}
