@@ -71,7 +71,7 @@ func (tr *trial) judge(id int, c *card, at start) string {
 	switch n := atomic.LoadInt32(&c.outcomes); {
 	case n != 1:
 		return fmt.Sprintf("had %d outcomes", n)
-	case e == nil && (pid == 0 || pid != c.pid):
+	case e == nil && (pid == 0 || at != c.at):
 		return "completed where it did not start"
 	case e == nil && (c.ms == testkit.Forever || c.kind == fail || c.kind == exit || c.kind == hang):
 		return "cannot have completed"

@@ -50,7 +50,8 @@ type card struct {
 	accepted  bool
 	outcomes  int32
 	err       *wproto.Error
-	pid       int // in its result
+	at        start // in its result
+	told      int   // the pid that OnStart gave
 	cancelled bool
 	signalled bool
 }

@@ -49,9 +49,9 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 		opts = append(opts, wproto.WithQueueTimeout(c.delay))
 	case c.hasRunLimit():
 		opts = append(opts, wproto.WithTimeout(c.delay))
-	case c.kind == signal && tr.forks:
+	case tr.awaitsFork(c):
 		forked = make(chan struct{})
-		opts = append(opts, wproto.OnStart(func(int) { close(forked) }))
+		opts = append(opts, wproto.OnStart(func(pid int) { c.told = pid; close(forked) }))
 	case c.kind == endContext:
 		ctx, stop = context.WithCancel(ctx)
 		defer stop()
@@ -69,7 +69,7 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 	if stop == nil {
 		stop = job.Cancel
 	}
-	if forked != nil { // until then a signal reaches only the parent, which outlives it
+	if forked != nil {
 		select {
 		case <-forked:
 		case <-job.Done():
@@ -81,6 +81,10 @@ func (tr *trial) submit(patience context.Context, id int, c *card) *wproto.Job {
 	}
 	return job
 }
+
+// awaitsFork reports whether c's caller waits to hear of its fork. Until then a signal reaches only the parent, which
+// outlives it.
+func (tr *trial) awaitsFork(c *card) bool { return tr.forks && c.kind == signal }
 
 // interfere does to a job what its card says, and reports whether it is then to be cancelled.
 func (tr *trial) interfere(ctx context.Context, c *card, job *wproto.Job) (cancel bool) {
@@ -149,11 +153,16 @@ func (tr *trial) collect(ctx context.Context, id int, job *wproto.Job) {
 		}
 		return
 	}
-	var result [2]int
-	if err := outcome.Result.Decode(&result); err != nil || result != [2]int{id, job.PID()} {
-		tr.fault("job %d of process %d got the result %v (%v)", id, job.PID(), result, err)
+	var result [3]int
+	err = outcome.Result.Decode(&result)
+	c.at = start{result[1], result[2]}
+	pid, want := job.PID(), c.at.worker
+	if tr.awaitsFork(c) {
+		pid, want = c.told, c.at.process
 	}
-	c.pid = result[1]
+	if err != nil || result[0] != id || pid != want {
+		tr.fault("job %d of process %d got the result %v (%v)", id, pid, result, err)
+	}
 }
 
 func (tr *trial) disturb(ctx context.Context, c *card) error {

@@ -37,6 +37,6 @@ $worker->handle('run', function (Job $job, int $id, string $act, int $ms) use ($
     if ($ms > 0) {
         $job->sleep($ms / 1000);
     }
-    return [$id, $pid];
+    return [$id, $pid, getmypid()];
 });
 $worker->run();

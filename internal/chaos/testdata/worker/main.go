@@ -1,7 +1,7 @@
 // The Go worker of the chaos test. Its argument is the number of slots.
 //
 // The method "run" first appends three numbers to the file "ledger", in one write: its id, the worker's pid, and the pid
-// that it runs in. It then does what act says, waits ms unless it is cancelled, and returns the first two. The method
+// that it runs in. It then does what act says, waits ms unless it is cancelled, and returns the same three. The method
 // "ping" does nothing.
 package main
 
@@ -37,7 +37,7 @@ func main() {
 		if _, err := fmt.Fprintln(ledger, p.ID, pid, pid); err != nil {
 			return nil, err
 		}
-		return []int{p.ID, pid}, act(ctx, p)
+		return []int{p.ID, pid, pid}, act(ctx, p)
 	})
 	w.Main()
 }
