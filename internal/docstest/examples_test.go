@@ -2,109 +2,111 @@ package docstest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto/internal/testkit"
 )
 
-var prompt = regexp.MustCompile(`(?m)^\$ `)
-
-// syntaxCheckers read code on stdin.
-var syntaxCheckers = map[string]string{
-	"sh":     "bash -n",
-	"php":    `{ echo '<?php'; grep -v '^<?php'; } | php -l`,
-	"python": `python3 -c 'import ast, sys; ast.parse(sys.stdin.read())'`,
-	"js":     "node --input-type=module --check",
+// workers has, for each language, the file that a fragment is added to, the code that it goes before, the imports that
+// the manual leaves out, and the program that runs the file.
+var workers = map[string]struct{ file, end, imports, program string }{
+	"php":    {"worker.php", "$worker->run();", "", "php"},
+	"python": {"worker.py", "if __name__", "import asyncio\n", "python3"},
+	"js":     {"worker.mjs", "worker.run();", "import assert from 'node:assert/strict';\n", "node"},
 }
 
 func TestExamples(t *testing.T) {
-	bin := t.TempDir()
-	// Listing the sources keeps the go command from reusing a result after they change.
-	for _, dir := range []string{"cmd/wproto", "spawner", "sdk/go", "sdk/php/src", "sdk/python/wproto", "sdk/node/src"} {
-		require.NoError(t, filepath.WalkDir(testkit.Path(dir), func(_ string, _ os.DirEntry, err error) error { return err }))
-	}
-	mustRun(t, testkit.Path("."), `go build -o "$1" ./cmd/wproto`, bin)
+	bin, clone := t.TempDir(), clone(t)
+	run(t, testkit.Path("."), `go build -o "$1" ./cmd/wproto`, bin)
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	t.Setenv("WPROTO_BIN", filepath.Join(bin, "wproto"))
 	t.Setenv("WPROTO_STATE_DIR", filepath.Join(t.TempDir(), "jobs"))
+	t.Setenv("NATS_URL", testkit.NATS(t).URL)
 	t.Setenv("PYTHONPATH", testkit.Path("sdk/python"))
 	t.Setenv("W", "conformance/workers/php/worker.php")
 
 	for _, page := range pages(t) {
-		t.Run(filepath.Base(page), func(t *testing.T) {
+		name, err := filepath.Rel(testkit.Path("."), page)
+		require.NoError(t, err)
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := project(t)
-			var fragments []string
-			for _, b := range blocks(t, page) {
-				switch {
-				case b.language == "go" && b.file != "":
-					write(t, dir, b.file, goFile(b.code))
-				case b.language == "go":
-					fragments = append(fragments, b.code)
-				case b.language == "console":
-					replay(t, dir, b.code)
-				case b.file != "":
-					write(t, dir, b.file, b.code)
-				case b.language != "" && b.language != "text":
-					require.Contains(t, syntaxCheckers, b.language)
-					mustRun(t, dir, `printf %s "$1" | { `+syntaxCheckers[b.language]+"; }", b.code)
-				}
-			}
-			if fragments != nil {
-				runGo(t, dir, fragments)
+			if filepath.Base(name) == "README.md" {
+				follow(t, filepath.Join(clone, filepath.Dir(name)), page)
+			} else {
+				follow(t, project(t), page)
 			}
 		})
 	}
 }
 
-// project makes a directory with what the examples assume: the SDKs, a Go module, a worker and a Makefile.
+// follow does in dir what a reader of the page would.
+func follow(t *testing.T, dir, page string) {
+	var fragments []string
+	for _, b := range blocks(t, page) {
+		switch {
+		case b.notRun:
+			run(t, dir, `bash -nc "$1"`, b.code)
+		case b.language == "go" && b.file != "":
+			write(t, dir, b.file, goFile(b.code))
+		case b.file != "":
+			write(t, dir, b.file, b.code)
+		case b.language == "go":
+			fragments = append(fragments, b.code)
+		case b.language == "sh":
+			run(t, dir, b.code)
+		case b.language == "console":
+			replay(t, dir, b.code)
+		case b.language != "" && b.language != "text":
+			extendWorker(t, dir, b)
+		}
+	}
+	if fragments != nil {
+		runGo(t, dir, fragments)
+	}
+}
+
+func extendWorker(t *testing.T, dir string, fragment block) {
+	require.Contains(t, workers, fragment.language)
+	w := workers[fragment.language]
+	source := read(t, filepath.Join(dir, w.file))
+	require.Contains(t, source, w.end)
+	source = strings.Replace(strings.TrimPrefix(source, w.imports), w.end, fragment.code+w.end, 1)
+	write(t, dir, w.file, w.imports+source)
+	run(t, dir, `"$@"`, w.program, w.file)
+}
+
+// clone copies the repository's files as they now are, for the READMEs.
+func clone(t *testing.T) string {
+	dir := t.TempDir()
+	names := run(t, testkit.Path("."), "git ls-files --cached --others --exclude-standard")
+	// Looking at each file keeps the go command from reusing this test's result after a change.
+	for name := range strings.SplitSeq(names, "\n") {
+		_, _ = os.Stat(testkit.Path(name))
+	}
+	run(t, testkit.Path("."), `printf %s "$1" | tar --ignore-failed-read -cT - | tar -xC "$2"`, names, dir)
+	return dir
+}
+
+// project makes a directory with what the guides assume: the SDKs, a Go module and a worker.
 func project(t *testing.T) string {
 	dir := t.TempDir()
-	mustRun(t, dir, `set -e
+	run(t, dir, `
 		mkdir node_modules
 		ln -s "$1" node_modules/wproto
 		ln -s "$1/sdk" "$1/conformance" .
 		ln -s . current
 		cp "$1/go.sum" "$1/internal/docstest/testdata/worker.php" .
-		echo 'release:' >Makefile
 		{ echo module example; tail -n +2 "$1/go.mod"; echo "require $2 v0.0.0"; echo "replace $2 => \"$1\""; } >go.mod`,
 		testkit.Path("."), module)
 	return dir
-}
-
-// replay runs each command of a transcript, and compares its stdout and stderr with the lines below it.
-func replay(t *testing.T, dir, transcript string) {
-	steps := prompt.Split(transcript, -1)
-	require.Empty(t, steps[0], "a console block starts with a prompt")
-	for _, step := range steps[1:] {
-		command, want, _ := strings.Cut(step, "\n")
-		got, err := run(t, dir, command) // some examples show a failure
-		assert.Equal(t, strings.TrimSpace(want), strings.TrimSpace(got), "%s: %v", command, err)
-	}
 }
 
 func write(t *testing.T, dir, name, text string) {
 	path := filepath.Join(dir, name)
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-}
-
-func run(t *testing.T, dir, script string, args ...string) (string, error) {
-	cmd := exec.CommandContext(t.Context(), "bash", append([]string{"-c", script, "bash"}, args...)...)
-	cmd.Dir = dir
-	output, err := cmd.CombinedOutput()
-	return string(output), err
-}
-
-func mustRun(t *testing.T, dir, script string, args ...string) string {
-	output, err := run(t, dir, script, args...)
-	require.NoError(t, err, "%s %q\n%s", script, args, output)
-	return output
 }

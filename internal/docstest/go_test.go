@@ -28,8 +28,6 @@ var (
 const harness = `
 var fragments []func(context.Context, *spawner.Pool) error
 
-var url string
-
 func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
@@ -57,29 +55,15 @@ func goFile(code string) string {
 	return head + code
 }
 
-// runGo builds a page's fragments as one program, and runs it. Those that declare a function, or need a NATS server, are
-// only compiled.
+// runGo runs a page's fragments as one program.
 func runGo(t *testing.T, dir string, fragments []string) {
-	program, runs := harness, false
+	program := harness
 	for _, code := range fragments {
-		if strings.HasPrefix(code, "func ") {
-			program += code
-			continue
-		}
 		function := "func(ctx context.Context, pool *spawner.Pool) (err error) {{\n" + checked(t, code) + "\n}\nreturn nil\n}"
-		if strings.Contains(code, "nats.Connect") {
-			program += "var _ = " + function + "\n"
-			continue
-		}
 		program += "func init() { fragments = append(fragments, " + function + ") }\n"
-		runs = true
 	}
 	write(t, dir, "fragments/main.go", goFile(program))
-	if !runs {
-		mustRun(t, dir, "go build -o /dev/null ./fragments")
-		return
-	}
-	lines := strings.Split(mustRun(t, dir, "go run ./fragments"), "\n")
+	lines := strings.Split(run(t, dir, "go run ./fragments"), "\n")
 	assert.Subset(t, lines, captures(prints, program))
 }
 

@@ -14,20 +14,26 @@ import (
 )
 
 var (
-	fence       = regexp.MustCompile("(?ms)(?:`([\\w.]+)`:\n\n)?^```(\\w*)\n(.*?)^```$")
+	fence       = regexp.MustCompile("(?ms)(?:`([\\w.]+)`:\n\n)?(^<!-- not run: [^\n]+ -->\n)?^```(\\w*)\n(.*?)^```$")
 	link        = regexp.MustCompile(`\]\(([^):\s]+)\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
 // A block is fenced code. It has a file if the text before it ends with that name and a colon.
-type block struct{ file, language, code string }
+type block struct {
+	file, language, code string
+	notRun               bool
+}
 
-func pages(t *testing.T) []string {
-	guides, err := filepath.Glob(testkit.Path("docs/*.md"))
-	require.NoError(t, err)
-	require.NotEmpty(t, guides)
-	return append(guides, testkit.Path("README.md"))
+func pages(t *testing.T) (all []string) {
+	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*/README.md"} {
+		found, err := filepath.Glob(testkit.Path(pattern))
+		require.NoError(t, err)
+		require.NotEmpty(t, found, pattern)
+		all = append(all, found...)
+	}
+	return all
 }
 
 func read(t *testing.T, path string) string {
@@ -38,7 +44,7 @@ func read(t *testing.T, path string) string {
 
 func blocks(t *testing.T, page string) (all []block) {
 	for _, m := range fence.FindAllStringSubmatch(read(t, page), -1) {
-		all = append(all, block{m[1], m[2], m[3]})
+		all = append(all, block{file: m[1], notRun: m[2] != "", language: m[3], code: m[4]})
 	}
 	return all
 }
@@ -81,7 +87,7 @@ func TestReadmeListsEveryPage(t *testing.T) {
 	links := captures(link, prose(t, readme))
 	for _, page := range pages(t) {
 		if page != readme {
-			assert.Contains(t, links, "docs/"+filepath.Base(page))
+			assert.Contains(t, links, strings.TrimPrefix(page, filepath.Dir(readme)+"/"))
 		}
 	}
 }
