@@ -18,9 +18,9 @@ import (
 
 var headline = regexp.MustCompile(`^(Small jobs, 2 \w+ workers, 256 callers|A fresh PHP process per job, 2 at once)$`)
 
-// The colours are mid-tones, which read on a light page and on a dark one.
+// The chart has a white background of its own, since no ink has enough contrast on both a light page and a dark one.
 const (
-	ours, theirs, ink     = "#2f81f7", "#9198a1", "#737d88"
+	ours, theirs, ink     = "#2f81f7", "#9198a1", "#1f2328"
 	width, left, barWidth = 760, 250, 430
 	lineHeight            = 20
 )
@@ -104,7 +104,8 @@ func draw(groups []group) string {
 		}
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="14" fill="%s">
-<text x="8" y="%d">Jobs a second; longer is better. Each workload has its own scale.</text>
-%s</svg>
+<path d="M0 0H%[1]dV%[2]dH0z" fill="white"/>
+<text x="8" y="%[4]d">Jobs a second; longer is better. Each workload has its own scale.</text>
+%[5]s</svg>
 `, width, y+lineHeight, ink, lineHeight, body.String())
 }
