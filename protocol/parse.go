@@ -28,7 +28,7 @@ func Parse(line []byte) (Message, *Error) {
 	return m, nil
 }
 
-// parseUsual takes a short cut through the layouts that nearly all traffic has: Append's, with no meta.
+// parseUsual takes a short cut through the layouts that nearly all traffic has: Append's, with no blobs.
 func parseUsual(line []byte) (m Message, ok bool) {
 	if rest, ok := bytes.CutPrefix(line, []byte(`{"jsonrpc":"2.0","method":"rpc.item","params":`)); ok {
 		if rest, ok = bytes.CutSuffix(rest, []byte("}")); ok && bytes.HasPrefix(rest, []byte("{")) && jsonx.Valid(rest) {
@@ -53,6 +53,7 @@ func parseUsual(line []byte) (m Message, ok bool) {
 		if rest, ok = bytes.CutPrefix(rest[n:], []byte(`","params":`)); !ok {
 			return m, false
 		}
+		rest, m.Meta = cutMeta(rest)
 	}
 	m.Payload.json = bytes.TrimSpace(rest)
 	if m.ID.n == 0 || !m.Reply && !m.Payload.structured() || !jsonx.Valid(rest) {
@@ -60,6 +61,23 @@ func parseUsual(line []byte) (m Message, ok bool) {
 	}
 	m.Payload.json = bytes.Clone(m.Payload.json)
 	return m, true
+}
+
+// cutMeta takes a meta member off the end of a request's members. If what is left is valid, then it was the request's
+// own, and not one within its params.
+func cutMeta(members []byte) ([]byte, *Meta) {
+	const name, longest = `,"meta":`, 512
+	from := max(len(members)-longest, 0)
+	if at := bytes.Index(members[from:], []byte(name[3:])); at >= 3 { // from a rarer byte
+		at += from - 3
+		if raw, ok := bytes.CutPrefix(members[at:], []byte(name)); ok && jsonx.Valid(raw) {
+			var meta *Meta
+			if jsonx.Unmarshal(raw, &meta) == nil {
+				return members[:at], meta
+			}
+		}
+	}
+	return members, nil
 }
 
 // leadingInt reads the positive integer of up to 19 digits that b starts with, or returns 0.

@@ -85,7 +85,7 @@ func requireBothPathsAgree(t require.TestingT, line []byte) {
 }
 
 func TestTheFastPathAgreesWithTheGeneralOne(t *testing.T) {
-	insertions := []string{"", " ", "0", `"`, `\`, "}", ",", "\xff", "\v", `,"id":9`, `,"method":"m"`, `,"meta":{}`}
+	insertions := []string{"", " ", "0", `"`, `\`, "}", ",", "\xff", "\v", `,"id":9`, `,"method":"m"`, `,"meta":{}`, `,"meta":null`, `,"meta":7`}
 	rapid.Check(t, func(t *rapid.T) {
 		m := messages.Draw(t, "message")
 		line := m.Append(nil)

@@ -269,8 +269,10 @@ func Members(data []byte) func(yield func(string, []byte) bool) {
 // Elements yields the raw values in a valid JSON array, as slices of data. In an object, names count as values.
 func Elements(data []byte) func(yield func([]byte) bool) {
 	return func(yield func([]byte) bool) {
-		for rest := bytes.TrimLeft(data, space)[1:]; ; {
-			rest = bytes.TrimLeft(rest, space+",:")
+		for rest := bytes.TrimSpace(data)[1:]; ; {
+			for len(rest) > 0 && (rest[0] <= ' ' || rest[0] == ',' || rest[0] == ':') {
+				rest = rest[1:]
+			}
 			n, _ := measure(rest)
 			if n == 0 || !yield(rest[:n:n]) {
 				return

@@ -2,8 +2,6 @@ package jsonx
 
 import "bytes"
 
-const space = " \t\r\n"
-
 // measure returns the length and depth of the value that data starts with. It trusts data to be valid JSON.
 func measure(data []byte) (length, deepest int) {
 	depth := 0
