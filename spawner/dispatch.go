@@ -46,7 +46,8 @@ func (s *scheduler) dispatch() {
 			if s.narrow {
 				pace = min(pace, wakeCost)
 			}
-			limit := min(m.slots+int(horizon/pace), (s.active+width-1)/width)
+			// What is sent ahead must be taken back from a job that waits on the host, so send less the more often one does.
+			limit := min(m.slots+min(int(horizon/pace), s.sinceWait/4), (s.active+width-1)/width)
 			worthAWrite := 4*len(m.sent) <= 3*limit
 			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room &&
 				!m.needsAll(s.queue.head) {
@@ -144,7 +145,7 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 		sample = (3*m.pace + sample) / 4
 	}
 	m.pace, m.lastReply = sample, s.now
-	s.replier, s.full, s.flaps = m, false, 0
+	s.replier, s.full, s.flaps, s.sinceWait = m, false, 0, min(s.sinceWait+len(replies), longAgo)
 	s.countReplies(len(replies))
 	for i := range replies {
 		s.reply(m, &replies[i])

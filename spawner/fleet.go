@@ -35,6 +35,7 @@ type fleet struct {
 	awake      int // how many are wanted; fewer than size after some were stopped for being idle
 	members    []*member
 	anyWaiting bool // some job may be waiting on the host
+	sinceWait  int  // replies since one began to, up to longAgo
 	changed    bool // maintain has something to look at
 	aborted    bool
 	gone       bool

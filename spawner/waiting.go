@@ -7,6 +7,8 @@ const (
 	extraIdle = 5 * time.Second
 	// briefStall is how long a job can wait for its reader and keep its slot. The fastest readers also fall behind.
 	briefStall = 10 * time.Millisecond
+	// longAgo is the number of replies after which a job's wait no longer counts.
+	longAgo = 1 << 20
 )
 
 // stalled is called when a job on m may have run out of credit, or got more.
@@ -41,7 +43,7 @@ func (s *scheduler) reviewWaiting(t *task) {
 		return
 	}
 	m.waiting++
-	s.full, s.anyWaiting = false, true
+	s.full, s.anyWaiting, s.sinceWait = false, true, 0
 	if len(m.sent) > m.slots {
 		s.takeBack(m)
 	}
