@@ -18,14 +18,22 @@ func startLockStep(ctx context.Context, c *cleanup, workers int, command []strin
 func lockStepOf[P, R any](ctx context.Context, c *cleanup, workers int, command []string) (func(context.Context, P) (R, error), error) {
 	idle := make(chan exchange, workers)
 	for range workers {
-		pipes, err := spawn(ctx, c, command)
+		send, err := spawnFrames(ctx, c, command)
 		if err != nil {
 			return nil, err
 		}
-		c.add(pipes.Close)
-		idle <- frames(pipes)
+		idle <- send
 	}
 	return inTurn[P, R](idle), nil
+}
+
+func spawnFrames(ctx context.Context, c *cleanup, command []string) (exchange, error) {
+	pipes, err := spawn(ctx, c, command)
+	if err != nil {
+		return nil, err
+	}
+	c.add(pipes.Close)
+	return frames(pipes), nil
 }
 
 // An exchange sends one body to a worker and returns the reply's. It serves one caller at a time.

@@ -25,9 +25,9 @@ var matrixRows = slices.Concat(treeRows(), languageRows, []row{
 	versus("mixed job lengths", 1, busy.contender(subject, onJobs(calling("uneven")), matrixWorker...),
 		busy.contender(lockStep, startLockStep, "php", "php/lockstep_matrix.php", "uneven")),
 	versus("through serve", 1, busy.contender(subject, startServe, matrixWorker...), busy.plainLockStep()),
-	// Lock-step has neither of these, so its plain job is the baseline. A nested job is two jobs.
+	// Lock-step cannot tell whose output is whose, so its plain job is the baseline.
 	versus("captured output", 0.5, busy.contender(subject, onJobs(capturing), matrixWorker...), busy.plainLockStep()),
-	versus("nested jobs", 0.5, load{2, 16}.contender(subject, onJobs(calling("delegate")), matrixWorker...), busy.plainLockStep()),
+	nestedRow,
 	versus("start-up, one job and shutdown", 0.8, lifetime(subject, startWproto, "php/wproto.php"),
 		lifetime(lockStep, startLockStep, "php/lockstep.php")),
 })
