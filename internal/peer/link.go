@@ -33,6 +33,7 @@ type Link struct {
 	partial   *received // a message whose blobs are on their way
 	server    *Server   // for nested jobs, from the first
 	overlong  *overlong
+	torrent   torrent
 	traffic   int // bytes since it last held the heapFloor
 	ended     bool
 	fault     error

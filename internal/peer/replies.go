@@ -28,6 +28,7 @@ func (l *Link) Read(deliver func([]Reply) bool) (fault error) {
 				proc.Yield()
 			}
 		}
+		l.source.Doze(l.torrent.pause())
 		fault = l.fault
 		return !l.ended
 	})
@@ -138,10 +139,12 @@ func (l *Link) take(r *received) {
 		l.fail(protocol.NullID(), fault)
 		l.retireWithLast(l.Has(protocol.CapItems))
 	case r.Reply:
+		l.torrent = torrent{}
 		l.reply(&r.Message)
 	case !r.ID.IsZero() || aboutOwnRequest(r.Method):
 		l.serve(&r.Message)
 	default:
+		l.torrent.add(r.size)
 		if err := l.notified(&r.Message, r.size); err != nil {
 			l.violated(err)
 		}

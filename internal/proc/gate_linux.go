@@ -3,15 +3,17 @@ package proc
 import (
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// gate is what the runtime's poller watches in a pipe's place: an epoll set of one, which can be switched off.
+// gate is what the runtime's poller watches in a pipe's place: an epoll set, in which the pipe can be switched off.
 type gate struct {
 	end
 	set, fd int
+	timer   int // made on first need; 0 until then
 }
 
 func newGate(fd int) (*gate, error) {
@@ -23,7 +25,7 @@ func newGate(fd int) (*gate, error) {
 		Close(set)
 		return nil, os.NewSyscallError("epoll_ctl", err)
 	}
-	return &gate{newEnd(set), set, fd}, nil
+	return &gate{end: newEnd(set), set: set, fd: fd}, nil
 }
 
 func (g *gate) mute(muted bool) {
@@ -34,7 +36,26 @@ func (g *gate) mute(muted bool) {
 	_ = unix.EpollCtl(g.set, unix.EPOLL_CTL_MOD, g.fd, &event) // changing an entry allocates nothing, and cannot fail
 }
 
+// alarm wakes the poller once after d, and reports whether it could be set.
+func (g *gate) alarm(d time.Duration) bool {
+	if g.timer == 0 {
+		timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
+		if err != nil {
+			return false
+		}
+		if unix.EpollCtl(g.set, unix.EPOLL_CTL_ADD, timer, &unix.EpollEvent{Events: unix.EPOLLIN}) != nil {
+			Close(timer)
+			return false
+		}
+		g.timer = timer
+	}
+	return unix.TimerfdSettime(g.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil) == nil
+}
+
 func (g *gate) close() error {
+	if g.timer != 0 {
+		defer Close(g.timer)
+	}
 	defer Close(g.fd)
 	return g.Close()
 }

@@ -74,6 +74,7 @@ type Source struct {
 	gate     *gate
 	finished atomic.Bool
 	grown    sync.Once
+	dozing   bool
 	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
 
@@ -123,6 +124,18 @@ func (s *Source) Finish() {
 // Mute keeps what comes from waking Each, so that the writer pays for no wake-up while another goroutine polls.
 // What came while it was muted may never wake Each, so the poller must then empty the pipe.
 func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
+
+// Doze comes at the end of a call from Each. It has the next call come after d, whatever is written meanwhile, or with 0
+// as soon as there is more to read. A Doze with a time must be followed by another in the next call.
+func (s *Source) Doze(d time.Duration) {
+	if d > 0 && s.gate.alarm(d) {
+		s.dozing = true
+		s.Mute(true)
+	} else if s.dozing {
+		s.dozing = false
+		s.Mute(false)
+	}
+}
 
 // Unread returns how many bytes are in the pipe.
 func (s *Source) Unread() int { return unread(s.fd) }

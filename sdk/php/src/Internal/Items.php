@@ -7,15 +7,25 @@ namespace Wproto\Internal;
 /** Runs a handler's generator. */
 final class Items
 {
+    /** How long a job gives items between checks. */
+    private const SLICE_NANOS = 1_000_000;
+
     /**
-     * Gives each item to $take. What that throws is thrown into the generator first, so that its finally blocks run.
+     * Gives each item to $take. What that or $check throws is thrown into the generator first, so that its finally
+     * blocks run.
      *
+     * @param \Closure(): void $check runs before the first item, and then now and again
      * @param \Closure(mixed): void $take
      */
-    public static function each(\Generator $items, \Closure $take): void
+    public static function each(\Generator $items, \Closure $check, \Closure $take): void
     {
+        $due = 0;
         foreach ($items as $item) {
             try {
+                if (\hrtime(true) >= $due) {
+                    $check();
+                    $due = \hrtime(true) + self::SLICE_NANOS;
+                }
                 $take($item);
             } catch (\Throwable $error) {
                 $items->throw($error);
@@ -27,7 +37,7 @@ final class Items
     /**
      * Returns the list of all the items, for a caller that wants no stream.
      *
-     * @param \Closure(): void $check runs before each item is added, and throws to stop
+     * @param \Closure(): void $check as for each()
      */
     public static function collect(\Generator $items, Limits $limits, \Closure $check): Payload
     {
@@ -35,8 +45,7 @@ final class Items
         $blobs = [];
         $bytes = 0;
         $room = FatalGuard::affordableBlob();
-        self::each($items, static function (mixed $item) use (&$json, &$blobs, &$bytes, $limits, $room, $check): void {
-            $check();
+        self::each($items, $check, static function (mixed $item) use (&$json, &$blobs, &$bytes, $limits, $room): void {
             $value = Json::value([$item], $limits);
             if ($value instanceof Payload) {
                 $blobs += $value->blobs;

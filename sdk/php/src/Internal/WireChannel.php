@@ -9,9 +9,6 @@ use Wproto\Exception\CancelledException;
 /** The channel of jobs that have a host. SIGTERM must not throw in here, where it would cut a message in two. */
 final class WireChannel implements Channel
 {
-    /** How long a job gives items before it looks at the wire. */
-    private const SLICE_NANOS = 1_000_000;
-
     /** @var array<string, bool> whether each capability is in effect */
     public array $capabilities = [];
     public int $logRank = Record::RANKS['info'];
@@ -67,13 +64,9 @@ final class WireChannel implements Channel
 
     public function items(?string $key, \Generator $items, mixed $credit): string|Payload
     {
-        $due = 0;
-        $check = function () use ($key, &$due): void {
-            if (\hrtime(true) >= $due) {
-                if ($this->listen($key, 0.0)) {
-                    throw new CancelledException();
-                }
-                $due = \hrtime(true) + self::SLICE_NANOS;
+        $check = function () use ($key): void {
+            if ($this->listen($key, 0.0)) {
+                throw new CancelledException();
             }
         };
         $session = $this->session;
@@ -82,9 +75,8 @@ final class WireChannel implements Channel
         }
         $head = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.item\",\"params\":{\"id\":$key,\"value\":";
         $session->controls->claimed[$key] = true;
-        Items::each($items, function (mixed $item) use ($key, $head, $session, $check, &$credit): void {
+        Items::each($items, $check, function (mixed $item) use ($key, $head, $session, &$credit): void {
             $value = Json::value($item, $session->limits);
-            $check();
             while ($credit <= 0 && ($credit += $session->controls->collect($key)) <= 0 && !$session->reader->ended) {
                 if ($this->pause($key, 1.0)) {
                     throw new CancelledException();

@@ -79,6 +79,10 @@ final class Writer
             }
         }
         $line = "$head$value$tail}\n";
+        if ($blobs === [] && $batch === null && \strlen($line) <= $this->limits->line) {
+            $this->send($line);
+            return \strlen($line) - 1;
+        }
         $failure = $this->limits->refuse(\strlen($line) - 1 + ($batch->length ?? 0), $bytes);
         if ($failure !== null) {
             throw $failure;
