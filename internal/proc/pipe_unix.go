@@ -151,6 +151,7 @@ type Sink struct {
 	end
 	capacity int
 	grown    sync.Once
+	closed   sync.Once
 
 	// The arguments and results of tryFD, which is kept so that TryWrite allocates nothing.
 	tryFD func(uintptr) bool
@@ -166,6 +167,12 @@ func NewSink(fd int) *Sink {
 		return true
 	}
 	return s
+}
+
+// Close ends any wait on the pipe, and returns once it is closed, whichever goroutine began that.
+func (s *Sink) Close() (err error) {
+	s.closed.Do(func() { err = s.end.Close() })
+	return err
 }
 
 // Capacity returns the number of bytes that the pipe held when it was made.
