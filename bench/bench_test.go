@@ -39,6 +39,13 @@ func TestWrongResultFailsTheRow(t *testing.T) {
 	assert.ErrorContains(t, err, "faulty: wrong result")
 }
 
+func TestFootprintSeesAChild(t *testing.T) {
+	memory, err := brief.weigh(t.Context(), row{contenders: []contender{echoing(subject, 32<<20, startBlobEcho)}})
+	require.NoError(t, err)
+	assert.Greater(t, memory[subject].host, 32.0)
+	assert.Greater(t, memory[subject].child, 32.0)
+}
+
 func TestOrdersAreAbout150Bytes(t *testing.T) {
 	for _, o := range orders {
 		body, err := json.Marshal(o)
@@ -55,7 +62,7 @@ func TestTableJudgesTheMedianRatio(t *testing.T) {
 		{peer: "peer", maxTime: 1.1}: "| 0.50x time (0.11 to 1.00) | at most 1.1x | yes |",
 		{peer: "peer", maxTime: 0.4}: "| 0.50x time (0.11 to 1.00) | at most 0.4x | **no** |",
 	} {
-		assert.Contains(t, tableLines(row{contenders: []contender{{name: subject}, {name: "peer"}}, must: must}, rates), want)
+		assert.Contains(t, tableLines(row{contenders: []contender{{name: subject}, {name: "peer"}}, must: must}, rates, nil), want)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -71,7 +70,7 @@ func streamGrowth(ctx context.Context) ([]float64, error) {
 		}
 		if i == fewItems || i == 10*fewItems {
 			for _, pid := range pids {
-				peak, err := peakMemory(pid)
+				peak, err := peakMiB(pid)
 				if err != nil {
 					return nil, err
 				}
@@ -80,17 +79,6 @@ func streamGrowth(ctx context.Context) ([]float64, error) {
 		}
 	}
 	return []float64{100 * (peaks[2]/peaks[0] - 1), 100 * (peaks[3]/peaks[1] - 1)}, nil
-}
-
-// peakMemory returns the most that a process has had resident, in KiB.
-func peakMemory(pid int) (kib float64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(rest, &kib)
-	return kib, err
 }
 
 // sleepers counts from the first submission to the last result.

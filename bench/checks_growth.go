@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -35,8 +33,7 @@ func growth(name string, size int, hostMiB float64, run sizedRun) check {
 		var took [2]float64
 		var worker float64
 		for i, n := range []int{size, 10 * size} {
-			debug.FreeOSMemory()
-			err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // resets the peak
+			err := resetPeak()
 			began := time.Now()
 			if err == nil {
 				worker, err = run(ctx, n)
@@ -89,15 +86,4 @@ func queueAll(ctx context.Context, pool *spawner.Pool, count int) error {
 		}
 	}
 	return nil
-}
-
-// peakMiB returns the most memory that a process has had resident.
-func peakMiB(pid int) (kib float64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(rest, &kib)
-	return kib / 1024, err
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // rows is every workload, in the order of the table. Each family has a file.
-var rows = slices.Concat(smallJobRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows)
+var rows = slices.Concat(smallJobRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows, wayRows, nestedRows)
 
 func main() {
 	log.SetFlags(0)
@@ -73,7 +73,11 @@ func run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		fmt.Print(tableLines(r, rates))
+		memory, err := p.weigh(ctx, r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		fmt.Print(tableLines(r, rates, memory))
 	}
 	return printChecks(ctx, chosenChecks, p.rounds)
 }

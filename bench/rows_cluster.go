@@ -53,6 +53,14 @@ func startNATS(c *cleanup) (conns [2]*nats.Conn, err error) {
 }
 
 func startBridge(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+	queue, err := openBridge(ctx, c, workers, command)
+	return func(ctx context.Context, o Order) (Receipt, error) {
+		return wproto.Call[Receipt](ctx, queue, "total", o)
+	}, err
+}
+
+// openBridge returns a queue whose jobs a pool consumes.
+func openBridge(ctx context.Context, c *cleanup, workers int, command []string) (*cluster.Queue, error) {
 	conns, err := startNATS(c)
 	if err != nil {
 		return nil, err
@@ -73,20 +81,22 @@ func startBridge(ctx context.Context, c *cleanup, workers int, command []string)
 	var consumer errgroup.Group
 	consumer.Go(func() error { return queues[1].Consume(ctx, pool) })
 	c.add(func() error { stop(); return consumer.Wait() })
-	return func(ctx context.Context, o Order) (Receipt, error) {
-		return wproto.Call[Receipt](ctx, queues[0], "total", o)
-	}, nil
+	return queues[0], nil
 }
 
 // startBareJetStream makes the bridge's durable writes and nothing else: it has no workers, leases or cancellation.
 func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string) (orderFunc, error) {
+	return bareJetStreamOf(ctx, c, workers, total)
+}
+
+func bareJetStreamOf[P, R any](ctx context.Context, c *cleanup, workers int, job func(P) R) (func(context.Context, P) (R, error), error) {
 	conns, err := startNATS(c)
 	if err != nil {
 		return nil, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	c.add(func() error { fail(nil); return nil })
-	if err := consumeBare(ctx, c, conns[1], workers, fail); err != nil {
+	if err := consumeBare(ctx, c, conns[1], workers, job, fail); err != nil {
 		return nil, err
 	}
 	js, err := jetstream.New(conns[0])
@@ -104,10 +114,10 @@ func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string
 	}
 
 	var last atomic.Int64
-	return func(_ context.Context, o Order) (r Receipt, err error) {
+	return func(_ context.Context, params P) (r R, err error) {
 		id, reply := strconv.FormatInt(last.Add(1), 10), make(chan []byte, 1)
 		waiting.Store(id, reply)
-		body, err := json.Marshal(o)
+		body, err := json.Marshal(params)
 		if err != nil {
 			return r, err
 		}
@@ -123,8 +133,8 @@ func startBareJetStream(ctx context.Context, c *cleanup, workers int, _ []string
 	}, nil
 }
 
-// consumeBare claims, totals, stores and acknowledges jobs, as many at once as workers.
-func consumeBare(ctx context.Context, c *cleanup, nc *nats.Conn, workers int, fail func(error)) error {
+// consumeBare claims, runs, stores and acknowledges jobs, as many at once as workers.
+func consumeBare[P, R any](ctx context.Context, c *cleanup, nc *nats.Conn, workers int, job func(P) R, fail func(error)) error {
 	js, err := jetstream.New(nc)
 	if err != nil {
 		return err
@@ -141,19 +151,19 @@ func consumeBare(ctx context.Context, c *cleanup, nc *nats.Conn, workers int, fa
 		if err != nil {
 			return err
 		}
-		var order Order
-		if err := json.Unmarshal(msg.Data(), &order); err != nil {
+		var params P
+		if err := json.Unmarshal(msg.Data(), &params); err != nil {
 			return err
 		}
-		receipt, err := json.Marshal(total(order))
+		result, err := json.Marshal(job(params))
 		if err != nil {
 			return err
 		}
 		overClaim := jetstream.WithExpectLastSequencePerSubject(claim.Sequence)
-		if _, err := js.Publish(ctx, "records."+id, receipt, overClaim, jetstream.WithMsgTTL(24*time.Hour)); err != nil {
+		if _, err := js.Publish(ctx, "records."+id, result, overClaim, jetstream.WithMsgTTL(24*time.Hour)); err != nil {
 			return err
 		}
-		return errors.Join(nc.Publish("done."+id, receipt), msg.Ack())
+		return errors.Join(nc.Publish("done."+id, result), msg.Ack())
 	}
 	slots := make(chan struct{}, workers)
 	pulling, err := consumer.Consume(func(msg jetstream.Msg) {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -18,7 +19,7 @@ import (
 
 var mapRows = []row{{
 	name:       "wproto map, small jobs, 2 PHP workers",
-	contenders: []contender{{subject, startMapCommand}, {"Go API", startMapAPI}},
+	contenders: []contender{mapCommand(orderJobs), {"Go API", startMapAPI}},
 	must:       target{peer: "Go API", minRate: 0.7},
 }}
 
@@ -30,23 +31,43 @@ var buildCommand = sync.OnceValues(func() (string, error) {
 	return filepath.Abs("../bin/wproto")
 })
 
+// A jobList is jobs for a way in that takes them as data.
+type jobList struct {
+	Worker  []string
+	Method  string
+	Params  []any
+	Results []any
+}
+
+func orderJobs() jobList {
+	jobs := jobList{Worker: []string{"php", "php/wproto.php"}, Method: "total"}
+	for _, order := range orders {
+		jobs.Params, jobs.Results = append(jobs.Params, order), append(jobs.Results, total(order))
+	}
+	return jobs
+}
+
+func mapCommand(jobs func() jobList) contender {
+	return contender{subject, func(ctx context.Context) (trial, error) { return startMapCommand(ctx, jobs()) }}
+}
+
 // startMapCommand feeds wproto map without a pause. Lines and results are encoded ahead, as a file's would be.
-func startMapCommand(ctx context.Context) (trial, error) {
+func startMapCommand(ctx context.Context, jobs jobList) (trial, error) {
 	program, err := buildCommand()
 	if err != nil {
 		return trial{}, err
 	}
 	var input bytes.Buffer
 	var endings [][]byte
-	for i, order := range orders {
-		order.ID = i
-		if err := json.NewEncoder(&input).Encode(order); err != nil {
+	for i, params := range jobs.Params {
+		result, err := json.Marshal(jobs.Results[i])
+		if err := errors.Join(err, json.NewEncoder(&input).Encode(params)); err != nil {
 			return trial{}, err
 		}
-		endings = append(endings, fmt.Appendf(nil, `"completed","result":{"id":%d,"total":%d}}`+"\n", i, total(order).Total))
+		endings = append(endings, fmt.Appendf(nil, `"completed","result":%s}`+"\n", result))
 	}
 	c := new(cleanup)
-	pipes, err := spawn(ctx, c, []string{program, "map", "total", "-j", "2", "--", "php", "php/wproto.php"})
+	pipes, err := spawn(ctx, c, append([]string{program, "map", jobs.Method, "-j", "2", "--"}, jobs.Worker...))
 	if err != nil {
 		return trial{}, c.abort(err)
 	}
@@ -57,7 +78,7 @@ func startMapCommand(ctx context.Context) (trial, error) {
 			_, err = pipes.Write(input.Bytes())
 		}
 	}()
-	output, read := bufio.NewReaderSize(pipes, 64<<10), 0
+	output, read := bufio.NewReaderSize(pipes, 64<<10+len(endings[0])), 0
 	c.add(func() error {
 		stopFeeding()
 		_, err := io.Copy(io.Discard, output)
@@ -68,7 +89,7 @@ func startMapCommand(ctx context.Context) (trial, error) {
 			line, err := output.ReadSlice('\n')
 			want := endings[read%len(endings)]
 			if read++; err == nil && !bytes.HasSuffix(line, want) {
-				return fmt.Errorf("wrong result: got %s, want %s", line, want)
+				return fmt.Errorf("wrong result: got %.200s, want %.200s", line, want)
 			}
 			return err
 		})

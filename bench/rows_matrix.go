@@ -24,10 +24,8 @@ var matrixRows = slices.Concat(treeRows(), languageRows, []row{
 		busy.contender(lockStep, startFailingLockStep, "php", "php/lockstep_matrix.php", "fail")),
 	versus("mixed job lengths", 1, busy.contender(subject, onJobs(calling("uneven")), matrixWorker...),
 		busy.contender(lockStep, startLockStep, "php", "php/lockstep_matrix.php", "uneven")),
-	versus("through serve", 1, busy.contender(subject, startServe, matrixWorker...), busy.plainLockStep()),
 	// Lock-step cannot tell whose output is whose, so its plain job is the baseline.
 	versus("captured output", 0.5, busy.contender(subject, onJobs(capturing), matrixWorker...), busy.plainLockStep()),
-	nestedRow,
 	versus("start-up, one job and shutdown", 0.8, lifetime(subject, startWproto, "php/wproto.php"),
 		lifetime(lockStep, startLockStep, "php/lockstep.php")),
 })
@@ -117,14 +115,6 @@ func failedRightly(o Order, message string) (Receipt, error) {
 		return Receipt{}, fmt.Errorf("wrong failure of order %d: %q", o.ID, message)
 	}
 	return total(o), nil
-}
-
-func startServe(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
-	program, err := buildCommand()
-	if err != nil {
-		return nil, err
-	}
-	return startWproto(ctx, c, 1, append([]string{program, "serve", "-j", fmt.Sprint(workers), "--"}, command...))
 }
 
 // lifetime counts as one job the whole life of two PHP workers that serve one order.

@@ -1,16 +1,52 @@
 package main
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
 
-// nestedRow has each job ask its host for a second one, which totals the order.
-var nestedRow = row{
-	name: "Matrix: nested jobs",
-	contenders: []contender{
-		nesting.contender(subject, onJobs(calling("delegate")), matrixWorker...),
-		nesting.contender("nested lock-step", startNestedLockStep, "php", "php/lockstep_nested.php"),
-		busy.plainLockStep(),
+	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/spawner"
+)
+
+// nestedRows have each job ask its host for others, which do the work.
+var nestedRows = []row{
+	{
+		name: "Matrix: nested jobs, one child each",
+		contenders: []contender{
+			nesting.contender(subject, onJobs(calling("delegate")), matrixWorker...),
+			nesting.contender(nestedLockStep, startNestedLockStep, nestedWorker...),
+			busy.plainLockStep(),
+		},
+		must: target{peer: nestedLockStep, minRate: 1},
 	},
-	must: target{peer: "nested lock-step", minRate: 1},
+	versus("nested jobs, 100 children each", 1, contender{subject, startFanOut}, busy.plainLockStep()),
+}
+
+const nestedLockStep = "nested lock-step"
+
+var nestedWorker = []string{"php", "php/lockstep_nested.php"}
+
+// startFanOut counts the children, and not their parents.
+func startFanOut(ctx context.Context) (trial, error) {
+	const children = 100
+	pool, err := spawner.NewPool(ctx, spawner.Config{Command: matrixWorker, Workers: nesting.workers})
+	if err != nil {
+		return trial{}, err
+	}
+	work := func(ctx context.Context, length time.Duration) (int, error) {
+		parents, err := drive(nesting.callers, length, func(number int) error {
+			some := orders[number%(len(orders)-children):][:children]
+			got, err := wproto.Call[[]Receipt](ctx, pool, "fan_out", [][]Order{some})
+			if err == nil && !slices.EqualFunc(got, some, func(r Receipt, o Order) bool { return r == total(o) }) {
+				return fmt.Errorf("wrong result: %v", got)
+			}
+			return err
+		})
+		return parents * children, err
+	}
+	return trial{work, pool.Close}, nil
 }
 
 var nesting = load{workers: 2, callers: 16}

@@ -12,25 +12,25 @@ import (
 
 var phpPoolRows = []row{{
 	name:       "PHP Pool::map, small jobs, 2 PHP workers",
-	contenders: []contender{{subject, startPHPMap}, {"Go API", startMapAPI}},
+	contenders: []contender{phpHost("map", orderJobs), {"Go API", startMapAPI}},
 	must:       target{peer: "Go API", minRate: 0.5},
 }}
 
-// startPHPMap has a PHP script make the jobs and check their results.
-func startPHPMap(ctx context.Context) (trial, error) {
+func phpHost(way string, jobs func() jobList) contender {
+	return contender{subject, func(ctx context.Context) (trial, error) { return startPHPHost(ctx, way, jobs()) }}
+}
+
+// startPHPHost has a PHP script run the jobs with a Pool's map, call or stream, and check their results.
+func startPHPHost(ctx context.Context, way string, jobs jobList) (trial, error) {
 	program, err := buildCommand()
 	if err != nil {
 		return trial{}, err
 	}
-	var receipts []Receipt
-	for _, order := range orders {
-		receipts = append(receipts, total(order))
-	}
 	c := new(cleanup)
-	pipes, err := spawn(ctx, c, []string{"php", "php/pool_map.php", program})
+	pipes, err := spawn(ctx, c, []string{"php", "php/pool.php", program, way})
 	if err == nil {
 		c.add(pipes.Close)
-		err = json.NewEncoder(pipes).Encode([]any{orders, receipts})
+		err = json.NewEncoder(pipes).Encode(jobs)
 	}
 	if err != nil {
 		return trial{}, c.abort(err)

@@ -9,15 +9,16 @@ import (
 
 func tableHead(p plan) string {
 	return fmt.Sprintf(`%s, %s/%s, %d CPUs. Medians of %d rounds of %v. A ratio is wproto's figure over the peer's in
-the same round, with the lowest and highest in brackets.
+the same round, with the lowest and highest in brackets. The memory is the peak of this process, and of the largest
+that it has started.
 
-| Workload | Contender | Jobs/s | µs/job | Ratio | Must | Met |
-|---|---|--:|--:|---|---|---|
+| Workload | Contender | Jobs/s | µs/job | Ratio | Must | Met | Host MiB | Child MiB |
+|---|---|--:|--:|---|---|---|--:|--:|
 `, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), p.rounds, p.length)
 }
 
 // tableLines has a line for each of the row's contenders.
-func tableLines(r row, rates map[string][]float64) string {
+func tableLines(r row, rates map[string][]float64, memory map[string]footprint) string {
 	var lines strings.Builder
 	workload := r.name
 	for _, c := range r.contenders {
@@ -33,7 +34,8 @@ func tableLines(r row, rates map[string][]float64) string {
 			}
 		}
 		rate := median(rates[c.name])
-		fmt.Fprintf(&lines, "| %s | %s | %.0f | %.1f | %s | %s | %s |\n", workload, c.name, rate, 1e6/rate, ratio, must, met)
+		fmt.Fprintf(&lines, "| %s | %s | %.0f | %.1f | %s | %s | %s | %.0f | %.0f |\n", workload, c.name, rate, 1e6/rate, ratio, must, met,
+			memory[c.name].host, memory[c.name].child)
 		workload = ""
 	}
 	return lines.String()

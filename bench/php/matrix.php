@@ -15,6 +15,7 @@ $worker->handle('print', function (int $id, string $address, array $items): arra
 });
 $worker->handle('delegate', fn (Wproto\Job $job, int $id, string $address, array $items): array
     => $job->call('total', ['id' => $id, 'address' => $address, 'items' => $items]));
+$worker->handle('fan_out', fn (Wproto\Job $job, array $orders): array => [...$job->map('total', $orders)]);
 $worker->handle('uneven', uneven(...));
 $worker->handle('hold', fn (Wproto\Job $job) => $job->sleep(3600));
 $worker->run();
