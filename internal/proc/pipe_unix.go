@@ -74,6 +74,7 @@ type Source struct {
 	gate     *gate
 	finished atomic.Bool
 	grown    sync.Once
+	doze     time.Duration
 	dozing   bool
 	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
@@ -109,11 +110,28 @@ func (s *Source) Read(p []byte) (int, error) {
 
 // Each calls read now and whenever more has come, until it returns false. Each call must empty the pipe.
 func (s *Source) Each(read func() bool) {
-	if s.gate.raw.Read(func(uintptr) bool { return !read() }) != nil {
-		for read() { // reads what Finish has left
+	finished := s.gate.raw.Read(func(uintptr) bool {
+		for read() {
+			doze := s.doze
+			if s.doze = 0; doze > 0 && s.gate.alarm(doze) {
+				s.dozing = true
+				s.Mute(true)
+				return false
+			}
+			if !s.dozing {
+				return false
+			}
+			s.dozing = false
+			s.Mute(false) // and read again, as Mute asks
 		}
+		return true
+	})
+	for finished != nil && read() { // reads what Finish has left
 	}
 }
+
+// Doze, in a call from Each, has the next call come after d, whatever is written meanwhile.
+func (s *Source) Doze(d time.Duration) { s.doze = d }
 
 // Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
 func (s *Source) Finish() {
@@ -124,18 +142,6 @@ func (s *Source) Finish() {
 // Mute keeps what comes from waking Each, so that the writer pays for no wake-up while another goroutine polls.
 // What came while it was muted may never wake Each, so the poller must then empty the pipe.
 func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
-
-// Doze comes at the end of a call from Each. It has the next call come after d, whatever is written meanwhile, or with 0
-// as soon as there is more to read. A Doze with a time must be followed by another in the next call.
-func (s *Source) Doze(d time.Duration) {
-	if d > 0 && s.gate.alarm(d) {
-		s.dozing = true
-		s.Mute(true)
-	} else if s.dozing {
-		s.dozing = false
-		s.Mute(false)
-	}
-}
 
 // Unread returns how many bytes are in the pipe.
 func (s *Source) Unread() int { return unread(s.fd) }
