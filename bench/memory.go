@@ -39,7 +39,7 @@ func (p plan) footprint(ctx context.Context, c contender) (f footprint, err erro
 	defer func() { err = errors.Join(err, t.stop()) }()
 	done := make(chan error)
 	go func() {
-		_, err := t.work(ctx, p.length)
+		_, err := t.work(ctx, min(p.length, 250*time.Millisecond))
 		done <- err
 	}()
 	for working := true; working; { // some processes last for one job
