@@ -22,6 +22,7 @@ type Exchange struct {
 	parent   uint64
 	job      atomic.Pointer[wproto.Job] // that it is relayed as
 	retire   bool
+	alone    bool // nothing had come after it when it was read
 	slot     int
 
 	mu       sync.Mutex

@@ -3,6 +3,7 @@ package peer
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,8 +16,8 @@ type patient struct {
 	fd    int32
 }
 
-func newPatient(stdin *os.File) patient {
-	return patient{eager: proc.NewEager(stdin), fd: int32(stdin.Fd())}
+func newPatient(stdin *os.File, spinFor time.Duration) patient {
+	return patient{eager: proc.NewEager(stdin, spinFor), fd: int32(stdin.Fd())}
 }
 
 func (r patient) Read(p []byte) (int, error) {

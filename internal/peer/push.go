@@ -115,5 +115,15 @@ func Relay(r wproto.Runner) func(*Exchange) {
 			}
 			x.Reply(outcome)
 		})
+		if x.alone {
+			_, _ = job.Wait(expired)
+		}
 	}
 }
+
+// expired makes a Wait do no more than poll for a quick job's reply, as a lone caller does.
+var expired = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()

@@ -85,7 +85,7 @@ func (s *Server) take(m *protocol.Message, fault *protocol.Error, b *batch) {
 		s.handshake(m)
 		return
 	}
-	x := &Exchange{Request: RequestOf(m), id: m.ID, batch: b, refusal: fault}
+	x := &Exchange{Request: RequestOf(m), id: m.ID, batch: b, refusal: fault, alone: s.Pool && s.lines != nil && !s.lines.Ready()}
 	if m.Meta != nil && m.Meta.Credit > 0 && !m.ID.IsZero() {
 		x.credit, x.granted = m.Meta.Credit, make(chan struct{}, 1)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
@@ -25,7 +26,7 @@ func NewServer() (*Server, error) {
 		return nil, fmt.Errorf("take over stdin and stdout: %w", err)
 	}
 	s := &Server{
-		wire:   wire{stdin: stdin, stdout: stdout, lines: protocol.NewReader(newPatient(stdin)), out: newWriter(stdout)},
+		wire:   wire{stdin: stdin, stdout: stdout, out: newWriter(proc.Output(stdout))},
 		limits: protocol.Limits{}.OrDefault(), slots: 1,
 		done: make(chan struct{}, 1),
 	}
@@ -35,6 +36,7 @@ func NewServer() (*Server, error) {
 
 // Serve runs jobs until the input ends or the Server is stopped, and returns once they are answered.
 func (s *Server) Serve() error {
+	s.lines = protocol.NewReader(newPatient(s.stdin, s.spinFor()))
 	go s.work()
 	<-s.done
 	s.mu.Lock()
@@ -42,6 +44,14 @@ func (s *Server) Serve() error {
 	s.mu.Unlock()
 	out.sync()
 	return err
+}
+
+// spinFor is how long to poll for the next job. A pool's client is likely to have slept while its last one ran.
+func (s *Server) spinFor() time.Duration {
+	if s.Pool {
+		return 75 * time.Microsecond
+	}
+	return 25 * time.Microsecond
 }
 
 func (s *Server) handshake(m *protocol.Message) {
@@ -88,7 +98,7 @@ func (s *Server) handshake(m *protocol.Message) {
 	if slices.Contains(w.Capabilities, protocol.CapPipes) {
 		_ = proc.ReleaseStdio(s.stdin, s.stdout) // at worst, prints go on reaching stderr
 		limit := s.lines.Limit
-		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"))), newWriter(proc.NewSink(protocol.FDOut))
+		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"), s.spinFor())), newWriter(proc.NewSink(protocol.FDOut))
 		s.lines.Limit = limit
 	}
 	if s.has(protocol.CapBulk) {

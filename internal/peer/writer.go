@@ -16,7 +16,8 @@ const large = 128 << 10
 // Writer writes whole messages for many goroutines. Messages that are put while a write is under way share the next.
 type Writer struct {
 	dst   io.WriteCloser
-	pipe  *proc.Sink   // dst, if it is one; then it can be written without blocking
+	quick tryWriter    // dst, if it can be written without blocking
+	pipe  *proc.Sink   // dst, if it is one
 	bulk  *proc.Socket // for large blobs, if there is one
 	trace func(line []byte)
 
@@ -30,6 +31,8 @@ type Writer struct {
 	broken  bool
 }
 
+type tryWriter interface{ TryWrite(p []byte) int }
+
 // chunk is the bytes for one write.
 type chunk struct {
 	data     []byte
@@ -40,6 +43,7 @@ type chunk struct {
 func newWriter(dst io.WriteCloser) *Writer {
 	w := &Writer{dst: dst}
 	w.idle.L = &w.mu
+	w.quick, _ = dst.(tryWriter)
 	w.pipe, _ = dst.(*proc.Sink)
 	return w
 }
@@ -146,14 +150,14 @@ func (w *Writer) Close() {
 // methods below, it is called with mu held.
 func (w *Writer) writeNow() (c chunk, offset int) {
 	for w.more() {
-		if c = w.take(); w.pipe == nil {
+		if c = w.take(); w.quick == nil {
 			return c, 0
 		}
 		w.mu.Unlock()
 		if c.aside {
 			offset = w.bulk.TryWrite(c.data)
 		} else {
-			offset = w.pipe.TryWrite(c.data)
+			offset = w.quick.TryWrite(c.data)
 		}
 		w.mu.Lock()
 		if offset < len(c.data) {

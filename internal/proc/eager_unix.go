@@ -9,22 +9,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	spinFor    = 25 * time.Microsecond
-	maxPenalty = 255
-)
+const maxPenalty = 255
 
 // Eager reads a worker's input. It polls for a moment first, since falling asleep and being woken takes longer than a
 // lone caller's next job takes to come. Each miss doubles the number of reads that go without.
 type Eager struct {
 	file          *os.File
+	spinFor       time.Duration
 	poll          [1]unix.PollFd
 	skip, penalty int
 }
 
-// NewEager returns an Eager on file.
-func NewEager(file *os.File) *Eager {
-	return &Eager{file: file, poll: [1]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}}
+// NewEager returns an Eager on file that polls for spinFor.
+func NewEager(file *os.File, spinFor time.Duration) *Eager {
+	return &Eager{file: file, spinFor: spinFor, poll: [1]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLIN}}}
 }
 
 func (e *Eager) Read(p []byte) (int, error) {
@@ -41,7 +39,7 @@ func (e *Eager) Read(p []byte) (int, error) {
 }
 
 func (e *Eager) spin() bool {
-	for began := time.Now(); time.Since(began) < spinFor; {
+	for began := time.Now(); time.Since(began) < e.spinFor; Yield() {
 		if n, _ := unix.Poll(e.poll[:], 0); n > 0 {
 			return true
 		}

@@ -4,6 +4,7 @@ package proc
 
 import (
 	"errors"
+	"io"
 	"os"
 	"syscall"
 
@@ -61,3 +62,19 @@ func (s *Socket) Close() error {
 	s.Finish()
 	return s.file.Close()
 }
+
+// Output returns file, with a TryWrite if it is a socket. Its mode is left alone, since another process may share it.
+func Output(file *os.File) io.WriteCloser {
+	if info, err := file.Stat(); err != nil || info.Mode()&os.ModeSocket == 0 {
+		return file
+	}
+	raw, _ := file.SyscallConn()
+	return socketFile{file, &Socket{file, raw}}
+}
+
+type socketFile struct {
+	*os.File
+	socket *Socket
+}
+
+func (f socketFile) TryWrite(p []byte) int { return f.socket.TryWrite(p) }
