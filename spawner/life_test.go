@@ -161,3 +161,11 @@ func TestSupervisionLeavesNoDescriptorOpen(t *testing.T) {
 	}
 	assert.Equal(t, count(), count())
 }
+
+func TestCloseEndsAJobThatWaitsForItsRetry(t *testing.T) {
+	pool, _ := openOne(t, testkit.Go(t, 1))
+	job := testkit.Submit(t, wproto.Retry(pool, wproto.RetryPolicy{Backoff: time.Hour}), "exit", 3)
+	testkit.Call[int](t, pool, "pid") // comes after the first try
+	require.NoError(t, pool.Close())
+	_ = testkit.Failure(t, job, wproto.Crashed)
+}

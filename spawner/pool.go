@@ -135,6 +135,9 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	}
 }
 
+// Closed returns a channel that is closed once Close or Shutdown has stopped every worker.
+func (p *Pool) Closed() <-chan struct{} { return p.s.stopped }
+
 // Close rejects the jobs that have not started, cancels those that have, and returns once every worker has exited,
 // which takes at most three times Config.Grace. It can be called more than once, and always returns nil.
 func (p *Pool) Close() error {
