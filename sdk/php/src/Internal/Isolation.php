@@ -26,8 +26,9 @@ final class Isolation
         $classes = [Job::class, CancelledException::class, Fork::class, Items::class, Payload::class, Record::class];
         $classes[] = Outbox::class;
         \array_map(\class_exists(...), $classes);
-        // A host signals the whole group. SIGCHLD needs a handler to end a wait.
-        foreach ([\SIGHUP, \SIGINT, \SIGQUIT, \SIGUSR1, \SIGUSR2, \SIGALRM, \SIGCHLD] as $signal) {
+        // A host signals the whole group. SIGCHLD needs a handler to end a wait. Without one for SIGCONT, a pause
+        // that begins and ends during a fork leaves the child stopped.
+        foreach ([\SIGHUP, \SIGINT, \SIGQUIT, \SIGUSR1, \SIGUSR2, \SIGALRM, \SIGCHLD, \SIGCONT] as $signal) {
             /** @var callable|int $handler */
             $handler = \pcntl_signal_get_handler($signal);
             $this->handlers[$signal] = $handler;
