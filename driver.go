@@ -8,7 +8,9 @@ import (
 // Controller carries a caller's wishes for one job to its [Runner]. Calls can come at any time, also after the job
 // has finished.
 type Controller interface {
+	// Cancel must not wait for the job to stop.
 	Cancel()
+	// Signal may wait until it knows whether the signal was sent.
 	Signal(sig syscall.Signal) error
 	// Assist lends the runner the goroutine of a caller that is about to wait. It must return within microseconds.
 	Assist()
@@ -31,7 +33,7 @@ func (d *Driver) Init(id uint64, submitted time.Time, control Controller) {
 // SetID gives the job an id in place of Init's number, before the caller has it.
 func (d *Driver) SetID(id string) { d.job.name = id }
 
-// Job returns the caller's side.
+// Job returns the caller's side, which is usable after Init.
 func (d *Driver) Job() *Job { return &d.job }
 
 // Start marks the job as running in process pid.

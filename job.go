@@ -75,8 +75,8 @@ func (j *Job) state() (Status, int, Times) {
 	return status, pid, times
 }
 
-// Stopped returns a channel that is closed once the job is certainly no longer running. It must be called after the job
-// has its outcome, which for a timeout comes first.
+// Stopped returns a channel that is closed once the job is certainly no longer running. Call it after the job has its
+// outcome, which for a timeout comes first: before then, it returns what Done does.
 func (j *Job) Stopped() <-chan struct{} {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -142,5 +142,5 @@ func (j *Job) Signal(sig syscall.Signal) error { return j.control.Signal(sig) }
 // Pause stops the job's process until Resume. Its time limit runs on. It fails as Signal does.
 func (j *Job) Pause() error { return j.Signal(syscall.SIGSTOP) }
 
-// Resume continues a paused job.
+// Resume continues a paused job. It fails as Signal does.
 func (j *Job) Resume() error { return j.Signal(syscall.SIGCONT) }

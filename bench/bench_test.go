@@ -40,7 +40,7 @@ func TestWrongResultFailsTheRow(t *testing.T) {
 }
 
 func TestFootprintSeesAChild(t *testing.T) {
-	memory, err := brief.weigh(t.Context(), row{contenders: []contender{echoing(subject, 32<<20, startBlobEcho)}})
+	memory, err := brief.weigh(t.Context(), row{contenders: []contender{blobEcho(32<<20, "mirror", channelWorker.Command)}})
 	require.NoError(t, err)
 	assert.Greater(t, memory[subject].host, 32.0)
 	assert.Greater(t, memory[subject].child, 32.0)

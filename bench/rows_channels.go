@@ -18,8 +18,8 @@ import (
 
 var channelRows = []row{echoRow(1, 2), echoRow(32, 3), {
 	name:       "Small items from one PHP job",
-	contenders: []contender{streaming(channelWorker.Command), {"bare JSON lines", startBareItems}},
-	must:       target{peer: "bare JSON lines", minRate: 0.5},
+	contenders: []contender{streaming(channelWorker.Command), barePHP},
+	must:       target{peer: barePHP.name, minRate: 0.5},
 }}
 
 var channelWorker = spawner.Config{Command: []string{"php", "php/channels.php"}, Workers: 1}
@@ -30,7 +30,7 @@ type echoFunc func(context.Context, []byte) ([]byte, error)
 func echoRow(mib int, must float64) row {
 	return row{
 		name:       fmt.Sprintf("Echo %d MiB of bytes, PHP", mib),
-		contenders: []contender{echoing(subject, mib<<20, startBlobEcho), echoing("lock-step", mib<<20, startFrameEcho)},
+		contenders: []contender{blobEcho(mib<<20, "mirror", channelWorker.Command), echoing("lock-step", mib<<20, startFrameEcho)},
 		must:       target{peer: "lock-step", minRate: must},
 	}
 }
@@ -58,15 +58,17 @@ func echoing(name string, size int, start func(context.Context, *cleanup) (echoF
 	}}
 }
 
-func startBlobEcho(ctx context.Context, c *cleanup) (echoFunc, error) {
-	pool, err := spawner.NewPool(ctx, channelWorker)
-	if err != nil {
-		return nil, err
-	}
-	c.add(pool.Close)
-	return func(ctx context.Context, data []byte) ([]byte, error) {
-		return wproto.Call[[]byte](ctx, pool, "mirror", map[string][]byte{"data": data})
-	}, nil
+func blobEcho(size int, method string, command []string) contender {
+	return echoing(subject, size, func(ctx context.Context, c *cleanup) (echoFunc, error) {
+		pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: 1})
+		if err != nil {
+			return nil, err
+		}
+		c.add(pool.Close)
+		return func(ctx context.Context, data []byte) ([]byte, error) {
+			return wproto.Call[[]byte](ctx, pool, method, map[string][]byte{"data": data})
+		}, nil
+	})
 }
 
 // startFrameEcho is lock-step with raw frames. Neither side copies a body to join it to its length.
@@ -139,29 +141,31 @@ func readItems(ctx context.Context, pool *spawner.Pool, count int) error {
 	return nil
 }
 
-// startBareItems has no protocol: a PHP loop writes each item as a line, and the pipe holds it back.
-func startBareItems(ctx context.Context) (trial, error) {
-	c := new(cleanup)
-	pipes, err := spawn(ctx, c, []string{"php", "php/bare_items.php"})
-	if err != nil {
-		return trial{}, c.abort(err)
-	}
-	c.add(pipes.Close)
-	lines := bufio.NewReaderSize(pipes, 64<<10)
-	return trial{itemWork(func(context.Context) error {
-		if _, err := fmt.Fprintln(pipes, itemsPerJob); err != nil {
-			return err
+// bareLines has no protocol: a loop writes each item as a line, and the pipe holds it back.
+func bareLines(language string, command ...string) contender {
+	return contender{"bare JSON lines from " + language, func(ctx context.Context) (trial, error) {
+		c := new(cleanup)
+		pipes, err := spawn(ctx, c, command)
+		if err != nil {
+			return trial{}, c.abort(err)
 		}
-		for i := range itemsPerJob {
-			line, err := lines.ReadSlice('\n')
-			if err != nil {
+		c.add(pipes.Close)
+		lines := bufio.NewReaderSize(pipes, 64<<10)
+		return trial{itemWork(func(context.Context) error {
+			if _, err := fmt.Fprintln(pipes, itemsPerJob); err != nil {
 				return err
 			}
-			var got Receipt
-			if err := errors.Join(json.Unmarshal(line, &got), checkItem(i, got)); err != nil {
-				return err
+			for i := range itemsPerJob {
+				line, err := lines.ReadSlice('\n')
+				if err != nil {
+					return err
+				}
+				var got Receipt
+				if err := errors.Join(json.Unmarshal(line, &got), checkItem(i, got)); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	}), c.run}, nil
+			return nil
+		}), c.run}, nil
+	}}
 }

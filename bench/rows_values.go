@@ -37,11 +37,11 @@ func makeTree(size int, text string) Tree {
 	return t
 }
 
-// otherWorkers mirror trees and stream receipts, as the PHP ones do.
+// otherWorkers mirror trees, as the PHP one does.
 var otherWorkers = []struct {
 	language string
 	command  []string
-}{{"Go", goWorker("wproto")}, {"Python", []string{"python3", "python/matrix.py"}}, {"Node", []string{"node", "node/matrix.js"}}}
+}{{"Go", goWorker("wproto")}, {"Python", pythonMatrix}, {"Node", nodeMatrix}}
 
 // treeRows echo trees through two workers. Lock-step on PHP is the baseline for every language.
 func treeRows() []row {

@@ -16,15 +16,15 @@ import (
 var wayRows = []row{
 	versus("serve, small jobs", 1, busy.contender(subject, served(startWproto), matrixWorker...), busy.plainLockStep()),
 	versus("serve, 1 MiB of JSON", 0.5, mirroring(subject, 1<<20, asciiText, served(startMirror), matrixWorker), largeLockStep),
-	versus("serve, items", 0.25, contender{subject, startServedItems}, bareItems),
+	versus("serve, items", 0.25, contender{subject, startServedItems}, barePHP),
 
 	versus("wproto call, one small job", 0.5, oneShot(subject, callCommand), oneShot("the script alone", scriptCommand)),
-	versus("wproto call, items", 0.25, contender{subject, startCallStream}, bareItems),
+	versus("wproto call, items", 0.25, contender{subject, startCallStream}, barePHP),
 	versus("wproto map, 1 MiB of JSON", 0.5, mapCommand(largeJobs), largeLockStep),
 
 	versus("PHP host, one caller", 0.25, phpHost("call", orderJobs), load{1, 1}.plainLockStep()),
 	versus("PHP host, 1 MiB of JSON", 0.5, phpHost("map", largeJobs), largeLockStep),
-	versus("PHP host, items", 0.25, phpHost("stream", itemJobs), bareItems),
+	versus("PHP host, items", 0.25, phpHost("stream", itemJobs), barePHP),
 
 	versus("JetStream, one caller", 0.5, load{1, 1}.contender(subject, startBridge, matrixWorker...),
 		load{1, 1}.contender("bare JetStream", startBareJetStream)),
@@ -33,7 +33,6 @@ var wayRows = []row{
 }
 
 var (
-	bareItems     = contender{"bare JSON lines", startBareItems}
 	largeLockStep = mirroring(lockStep, 1<<20, asciiText, lockStepOf[Tree, Tree], []string{"php", "php/lockstep_matrix.php", "mirror"})
 )
 

@@ -1,4 +1,4 @@
-// Package protocol holds wproto's messages, codes and line codec, as docs/spec.md defines them. Programs that only
+// Package protocol holds wproto's messages, codes and framing, as docs/spec.md defines them. Programs that only
 // run jobs or write handlers do not need it.
 package protocol
 
@@ -20,7 +20,7 @@ const (
 	MethodRun        = "rpc.run" // a job, despite its name
 )
 
-// The capabilities.
+// The capabilities. The specification has a section for each.
 const (
 	CapPipes    = "pipes"
 	CapTickets  = "tickets"
@@ -43,9 +43,6 @@ const (
 	FDOut     = 5
 	FDBulk    = 6
 )
-
-// BulkSize is the size from which a message's blobs, taken together, travel on [FDBulk] if [CapBulk] is in effect.
-const BulkSize = 64 << 10
 
 // The error codes. The specification says, for each, whether the handler may have run.
 const (

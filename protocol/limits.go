@@ -2,9 +2,9 @@ package protocol
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/jsonx"
 )
 
@@ -17,7 +17,7 @@ type Limits struct {
 
 // OrDefault returns l with the defaults filled in.
 func (l Limits) OrDefault() Limits {
-	return Limits{Line: cmp.Or(max(l.Line, 0), 64<<20), Depth: cmp.Or(max(l.Depth, 0), 512), Blob: cmp.Or(max(l.Blob, 0), 1<<30)}
+	return Limits{Line: cmp.Or(max(l.Line, 0), frame.DefaultLimit), Depth: cmp.Or(max(l.Depth, 0), 512), Blob: cmp.Or(max(l.Blob, 0), 1<<30)}
 }
 
 // Min returns the lower of each limit in l, which has its defaults filled in, and those that are set in other.
@@ -38,11 +38,11 @@ func (l Limits) Check(m *Message) *Error {
 	case !m.Payload.structured():
 		return Errorf(CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", m.Payload.json)
 	}
-	if n := m.Payload.blobSize(); n > l.Blob {
+	if n := jsonx.TotalSize(m.Payload.blobs); n > l.Blob {
 		return Errorf(code, "%s with %d bytes of blobs is over the blob limit of %d bytes", what, n, l.Blob)
 	}
 	if n := m.length(l.Line); n > l.Line {
-		return Errorf(code, "%s of %d bytes is over %s", what, n, lineLimit(l.Line))
+		return Errorf(code, "%s of %d bytes is over the line limit of %d bytes", what, n, l.Line)
 	}
 	if jsonx.Deeper(m.Payload.json, depth) {
 		return Errorf(code, "%s nests deeper than the depth limit of %d", what, l.Depth)
@@ -68,5 +68,3 @@ func (m *Message) length(limit int) int {
 	short.Payload.json = m.Payload.json[:len(m.Payload.json)-cut]
 	return len(short.Append(nil)) + cut
 }
-
-func lineLimit(n int) string { return fmt.Sprintf("the line limit of %d bytes", n) }

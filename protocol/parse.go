@@ -9,8 +9,9 @@ import (
 	"github.com/wproto/wproto/internal/jsonx"
 )
 
-// Parse decodes one message, and keeps no reference to line. Its blobs have no data until [Reader.Expect].
-// With an error, the message has the id that the error belongs to, and Reply is set if the line was meant as one.
+// Parse decodes one message, and keeps no reference to line. Its blobs, which follow the line, have no data.
+// With an error, the message has the id that the error belongs to, and Reply is set if the line was meant as one. Test
+// the error for nil before storing it in an error variable.
 func Parse(line []byte) (Message, *Error) {
 	if m, ok := parseUsual(line); ok {
 		return m, nil

@@ -59,13 +59,6 @@ func (p Payload) Inline() Payload { return Payload{json: jsonx.Inline(p.json, p.
 // change either.
 func (p Payload) Parts() ([]byte, []Blob) { return p.raw(), p.blobs }
 
-func (p Payload) blobSize() (size int) {
-	for _, b := range p.blobs {
-		size += b.Size
-	}
-	return size
-}
-
 func (p Payload) raw() []byte {
 	if p.json == nil {
 		return []byte("null")
@@ -74,7 +67,7 @@ func (p Payload) raw() []byte {
 }
 
 // Size returns the number of bytes that the payload holds: 0 if it is absent.
-func (p Payload) Size() int { return len(p.json) + p.blobSize() }
+func (p Payload) Size() int { return len(p.json) + jsonx.TotalSize(p.blobs) }
 
 // String returns the payload's JSON.
 func (p Payload) String() string { return string(p.JSON()) }

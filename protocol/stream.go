@@ -4,19 +4,21 @@ import (
 	"encoding/json"
 	"io"
 	"sync"
+
+	"github.com/wproto/wproto/internal/frame"
 )
 
 // ObjectStream offers the line framing to github.com/sourcegraph/jsonrpc2, whose ObjectStream interface it implements.
 // A jsonrpc2 server on an ObjectStream over stdin and stdout is a plain worker.
 type ObjectStream struct {
 	conn  io.ReadWriteCloser
-	lines *Reader
+	lines *frame.Reader
 	write sync.Mutex
 }
 
 // NewObjectStream returns a stream over conn, which it owns.
 func NewObjectStream(conn io.ReadWriteCloser) *ObjectStream {
-	return &ObjectStream{conn: conn, lines: NewReader(conn)}
+	return &ObjectStream{conn: conn, lines: frame.NewReader(conn)}
 }
 
 // WriteObject writes v as one line. It is safe for concurrent use.

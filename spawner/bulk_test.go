@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/internal/testkit"
-	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -27,6 +27,8 @@ func TestBlobsOfEverySizeKeepTheirOrderWithOrWithoutTheSocket(t *testing.T) {
 		"isolate":   {append(testkit.PHP(t), "isolate"), true},
 		"fibers":    {append(testkit.PHP(t), "fibers"), true},
 		"go":        {testkit.Go(t, 4), true},
+		"python":    {testkit.Python(t), true},
+		"node":      {testkit.Node(t), true},
 		"php-other": {testkit.Shell(`exec "$@" 6</dev/zero`, testkit.PHP(t)...), false},
 		"go-other":  {testkit.Shell(`exec "$@" 6</dev/zero`, testkit.Go(t, 1)...), false},
 	} {
@@ -37,7 +39,7 @@ func TestBlobsOfEverySizeKeepTheirOrderWithOrWithoutTheSocket(t *testing.T) {
 				crumbs = append(crumbs, binary(200+i))
 			}
 			sent := [][][]byte{
-				{binary(protocol.BulkSize - 1)}, {binary(protocol.BulkSize)}, {{'\n'}}, {binary(5 << 20)}, crumbs,
+				{binary(frame.BulkSize - 1)}, {binary(frame.BulkSize)}, {{'\n'}}, {binary(5 << 20)}, crumbs,
 				{{}, binary(7), binary(700_000), {}, binary(9), binary(40_000)}, {{1}},
 			}
 			var jobs []*wproto.Job

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/testkit"
-	"github.com/wproto/wproto/protocol"
 )
 
 func TestAnIdleWorkerWaitsOnAfterASignalThatItHandles(t *testing.T) {
@@ -46,7 +46,7 @@ func TestAnIdleWorkerOutlastsPHPsSocketTimeout(t *testing.T) {
 	require.NoError(t, cmd.Start())
 	require.NoError(t, theirs.Close())
 
-	replies := protocol.NewReader(ours)
+	replies := frame.NewReader(ours)
 	for _, idle := range []time.Duration{0, 1200 * time.Millisecond} {
 		time.Sleep(idle) // the passing of time is what is tested
 		_, err = fmt.Fprintln(ours, `{"jsonrpc":"2.0","id":1,"method":"echo","params":[7]}`)

@@ -51,7 +51,7 @@ func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, err
 	return p.s.route(ctx, req)
 }
 
-// Methods returns what the workers listed in their handshake. Plain workers list nothing.
+// Methods returns what the workers listed in their handshake. Plain workers list nothing. The caller must not change it.
 func (p *Pool) Methods() []protocol.Method { return p.s.traits.Load().methods }
 
 // Slots returns how many jobs the workers can run at once, or 0 and the reason why jobs are rejected now.

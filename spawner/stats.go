@@ -11,7 +11,7 @@ import (
 type Stats struct {
 	Size    int // how many workers may run jobs at once
 	Queued  int // jobs that wait, in the queue or sent ahead to a worker
-	Running int
+	Running int // jobs that have started, whether or not they hold a slot
 
 	Outcomes  map[wproto.Status]uint64 // with the jobs that Submit refused as Rejected
 	Wait, Run Histogram                // of the jobs that started: from submission to start, and from there to outcome
@@ -28,9 +28,9 @@ type WorkerStats struct {
 	PID        int
 	Memory     int64 // resident bytes of its largest process; 0 where that cannot be read
 	Age        time.Duration
-	Served     int
-	Generation int
-	Retiring   bool
+	Served     int        // jobs that it has answered
+	Generation int        // that it was started from
+	Retiring   bool       // it gets no more jobs
 	Jobs       []JobStats // that it is running
 }
 

@@ -96,16 +96,20 @@ func (s *scheduler) prepare(t *task) *wproto.Error {
 
 // enter accepts t, refuses it, or returns a channel that tells which it has done.
 func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
+	nested, full := t.req.Depth > 0, s.queueFull()
+	if nested {
+		full = s.queue.nested >= s.cfg.Queue
+	}
 	switch {
 	case t.verdict != nil:
 		return nil, t.verdict
-	case s.closing && (t.req.Depth == 0 || s.aborted || s.active == 0): // an accepted job may need its children to finish
+	case s.closing && (!nested || s.aborted || s.active == 0): // an accepted job may need its children to finish
 		return nil, closed()
 	case s.broken != nil && t.command == nil:
 		return nil, s.broken
-	case t.req.Depth > 0 && s.queue.nested >= s.cfg.Queue, t.req.Depth == 0 && s.queueFull() && t.req.NoWait:
+	case full && (nested || t.req.NoWait):
 		return nil, peer.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
-	case t.req.Depth == 0 && s.queueFull():
+	case full:
 		t.admitted = make(chan error, 1)
 		s.blocked.pushBack(t)
 		return t.admitted, nil

@@ -19,6 +19,7 @@ import (
 type poolFlags struct {
 	jobFlags
 	cfg      spawner.Config
+	maxLine  size
 	maxBlob  size
 	args     string
 	logLevel string
@@ -33,7 +34,7 @@ func addProcessFlags(cmd *cobra.Command) *poolFlags {
 		Workers: 1, Queue: 10_000, Limits: protocol.Limits{}.OrDefault(), StartTimeout: 30 * time.Second, Grace: 2 * time.Second,
 	}}
 	p.backoff, p.retryOn = 100*time.Millisecond, []string{"failed", "crashed", "timeout"}
-	p.maxBlob = size(p.cfg.Limits.Blob)
+	p.maxLine, p.maxBlob = size(p.cfg.Limits.Line), size(p.cfg.Limits.Blob)
 	cmd.DisableFlagsInUseLine = true
 	f := cmd.Flags()
 	f.StringVar(&p.cfg.Dir, "dir", "", "run CMD in the directory `DIR`")
@@ -63,7 +64,7 @@ func addStartFlags(cmd *cobra.Command, p *poolFlags) *poolFlags {
 // addPoolFlags declares the flags for a pool of one worker.
 func addPoolFlags(cmd *cobra.Command) *poolFlags {
 	p, f := addStartFlags(cmd, addCommandFlags(cmd)), cmd.Flags()
-	f.IntVar(&p.cfg.Limits.Line, "max-line", p.cfg.Limits.Line, "refuse a request or a result of more than `BYTES`")
+	f.Var(&p.maxLine, "max-line", "refuse a request or a result of more than `SIZE`")
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
 	f.Var(&p.maxBlob, "max-blob", "refuse a request, a result or an item with more than `SIZE` of blobs")
 	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
@@ -101,7 +102,7 @@ func (p *poolFlags) sending(cmd *cobra.Command) *poolFlags {
 // config checks the flags, and returns the pool that they and the worker command describe.
 func (p *poolFlags) config(command []string, con *console) (spawner.Config, error) {
 	cfg := p.cfg
-	cfg.Limits.Blob = int(p.maxBlob)
+	cfg.Limits.Line, cfg.Limits.Blob = int(p.maxLine), int(p.maxBlob)
 	if p.queue != nil {
 		if err := p.queue.checkSender(command); err != nil {
 			return cfg, err

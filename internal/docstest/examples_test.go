@@ -11,12 +11,12 @@ import (
 	"github.com/wproto/wproto/internal/testkit"
 )
 
-// workers has, for each language, the file that a fragment is added to, the code that it goes before, the imports that
-// the manual leaves out, and the program that runs the file.
-var workers = map[string]struct{ file, end, imports, program string }{
-	"php":    {"worker.php", "$worker->run();", "", "php"},
-	"python": {"worker.py", "if __name__", "import asyncio\n", "python3"},
-	"js":     {"worker.mjs", "worker.run();", "import assert from 'node:assert/strict';\n", "node"},
+// workers has, for each language, the file that a fragment is added to, the code that it goes before, and the program
+// that runs the file.
+var workers = map[string]struct{ file, end, program string }{
+	"php":    {"worker.php", "$worker->run();", "php"},
+	"python": {"worker.py", "if __name__", "python3"},
+	"js":     {"worker.mjs", "worker.run();", "node"},
 }
 
 func TestExamples(t *testing.T) {
@@ -75,7 +75,7 @@ func extendWorker(t *testing.T, dir string, fragment block) {
 	source := read(t, filepath.Join(dir, w.file))
 	require.Contains(t, source, w.end)
 	source = strings.Replace(strings.TrimPrefix(source, w.imports), w.end, fragment.code+w.end, 1)
-	write(t, dir, w.file, w.imports+source)
+	write(t, dir, w.file, source)
 	run(t, dir, `"$@"`, w.program, w.file)
 }
 

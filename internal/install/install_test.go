@@ -88,6 +88,7 @@ func TestInstall(t *testing.T) {
 		{"go git", golang, `
 			rm go.mod go.sum && go mod init worker
 			go get github.com/wproto/wproto/sdk/go@main && go build -o worker
+			go get github.com/wproto/wproto/spawner@main && go build github.com/wproto/wproto/spawner
 			go install github.com/wproto/wproto/cmd/wproto@main
 			wproto() { bin/wproto "$@"; }`},
 	} {

@@ -25,6 +25,14 @@ type Blob struct {
 	taken bool
 }
 
+// TotalSize returns the sum of the blobs' sizes.
+func TotalSize(blobs []Blob) (size int) {
+	for _, b := range blobs {
+		size += b.Size
+	}
+	return size
+}
+
 // coder is the state of one call that handles blobs. It is reused, since its options are slow to build.
 type coder struct {
 	encode, decode json.Options

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
@@ -21,7 +22,7 @@ type Link struct {
 	OnRequest func(parent uint64, req wproto.Request) (*wproto.Job, error)
 
 	hooks   LinkHooks
-	lines   *protocol.Reader
+	lines   *frame.Reader
 	limits  protocol.Limits
 	private bool // every line on the wire is a message
 
@@ -48,7 +49,7 @@ type received struct {
 
 // overlong is a line over the limit, whose end has yet to come.
 type overlong struct {
-	err   *protocol.Error
+	err   error
 	noise bool
 	kill  *time.Timer
 }
@@ -69,7 +70,7 @@ func NewLink(stdout *proc.Source, stdin io.WriteCloser, limits protocol.Limits, 
 }
 
 func (l *Link) attach(in *proc.Source, out io.WriteCloser) {
-	l.source, l.lines, l.Writer = in, protocol.NewReader(in), newWriter(out)
+	l.source, l.lines, l.Writer = in, frame.NewReader(in), newWriter(out)
 	l.lines.Limit = l.limits.Line
 	if l.hooks.Trace != nil {
 		l.trace = func(line []byte) { l.hooks.Trace("-->", line) }

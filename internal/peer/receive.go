@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/jsonx"
 	"github.com/wproto/wproto/protocol"
 )
@@ -14,8 +15,8 @@ import (
 // read takes in one line, and reports whether more can follow.
 func (s *Server) read() bool {
 	line, err := s.lines.Line()
-	if tooLong, ok := errors.AsType[*protocol.Error](err); ok {
-		s.accept(&Exchange{id: protocol.NullID(), refusal: tooLong})
+	if tooLong, ok := errors.AsType[frame.TooLongError](err); ok {
+		s.accept(&Exchange{id: protocol.NullID(), refusal: protocol.Errorf(protocol.CodeTooLarge, "%v", tooLong)})
 		return true
 	}
 	if len(line) == 0 {
@@ -39,7 +40,7 @@ func (s *Server) receive(line []byte, b *batch) {
 	if _, blobs := m.Payload.Parts(); len(blobs) > 0 && b != nil {
 		fault = protocol.Errorf(protocol.CodeInvalidRequest, "invalid request: a batch has no blobs")
 	} else if len(blobs) > 0 {
-		for s.lines.Expect(&m, s.limits.Blob); s.lines.Expecting(); s.lines.Fill() {
+		for s.lines.Expect(blobs, s.limits.Blob); s.lines.Expecting(); s.lines.Fill() {
 			if s.lines.Ready() { // cut short
 				return
 			}

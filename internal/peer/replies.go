@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
@@ -95,7 +96,7 @@ func (l *Link) flushBatch() {
 func (l *Link) next() {
 	line, err := l.line()
 	if err != nil {
-		tooLong, ok := errors.AsType[*protocol.Error](err)
+		tooLong, ok := errors.AsType[frame.TooLongError](err)
 		if l.ended = !ok; ok {
 			l.hooks.Output(line[:min(len(line), 1024)])
 			l.overlong = &overlong{tooLong, !l.private && line[0] != '{', time.AfterFunc(l.hooks.Grace, l.hooks.Kill)}
@@ -123,7 +124,7 @@ func (l *Link) next() {
 		return
 	}
 	l.partial = new(r)
-	l.lines.Expect(&l.partial.Message, l.limits.Blob)
+	l.lines.Expect(blobs, l.limits.Blob)
 }
 
 // take acts on a whole message.
@@ -144,7 +145,9 @@ func (l *Link) take(r *received) {
 	case !r.ID.IsZero() || aboutOwnRequest(r.Method):
 		l.serve(&r.Message)
 	default:
-		l.torrent.add(r.size)
+		if l.torrent.add(r.size); r.Method == protocol.MethodStarted {
+			l.flushBatch() // a reply in there may start the job, in the worker's own process
+		}
 		if err := l.notified(&r.Message, r.size); err != nil {
 			l.violated(err)
 		}

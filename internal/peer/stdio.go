@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
@@ -14,7 +15,7 @@ import (
 // wire is the streams that a Server uses.
 type wire struct {
 	stdin, stdout *os.File
-	lines         *protocol.Reader
+	lines         *frame.Reader
 	out           *Writer
 	welcome       protocol.Welcome
 }
@@ -36,7 +37,7 @@ func NewServer() (*Server, error) {
 
 // Serve runs jobs until the input ends or the Server is stopped, and returns once they are answered.
 func (s *Server) Serve() error {
-	s.lines = protocol.NewReader(newPatient(s.stdin, s.spinFor()))
+	s.lines = frame.NewReader(newPatient(s.stdin, s.spinFor()))
 	go s.work()
 	<-s.done
 	s.mu.Lock()
@@ -98,7 +99,7 @@ func (s *Server) handshake(m *protocol.Message) {
 	if slices.Contains(w.Capabilities, protocol.CapPipes) {
 		_ = proc.ReleaseStdio(s.stdin, s.stdout) // at worst, prints go on reaching stderr
 		limit := s.lines.Limit
-		s.lines, s.out = protocol.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"), s.spinFor())), newWriter(proc.NewSink(protocol.FDOut))
+		s.lines, s.out = frame.NewReader(proc.NewEager(os.NewFile(protocol.FDIn, "wire"), s.spinFor())), newWriter(proc.NewSink(protocol.FDOut))
 		s.lines.Limit = limit
 	}
 	if s.has(protocol.CapBulk) {

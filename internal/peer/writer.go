@@ -6,6 +6,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/wproto/wproto/internal/frame"
+	"github.com/wproto/wproto/internal/jsonx"
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
@@ -61,7 +63,7 @@ func (w *Writer) put(m *protocol.Message) (size int) {
 		w.trace(w.pending[start : len(w.pending)-1])
 	}
 	line, binary := len(w.pending)-1-start, blobSize(m)
-	aside := w.bulk != nil && binary >= protocol.BulkSize
+	aside := w.bulk != nil && binary >= frame.BulkSize
 	_, blobs := m.Payload.Parts()
 	for _, b := range blobs {
 		w.putBlob(b.Data, aside)
@@ -94,11 +96,8 @@ func (w *Writer) putBlob(data []byte, aside bool) {
 }
 
 func blobSize(m *protocol.Message) int {
-	data, blobs := m.Payload.Parts()
-	if len(blobs) == 0 {
-		return 0
-	}
-	return m.Payload.Size() - len(data)
+	_, blobs := m.Payload.Parts()
+	return jsonx.TotalSize(blobs)
 }
 
 func (w *Writer) putLine(line []byte) {

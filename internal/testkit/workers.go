@@ -62,6 +62,20 @@ func PHP(t testing.TB, options ...string) []string {
 	return append(append([]string{program}, options...), Path("conformance/workers/php/worker.php"))
 }
 
+// Python returns the command of the Python test worker.
+func Python(t testing.TB) []string {
+	t.Helper()
+	require.NoError(t, dependOn("conformance/workers/python", "sdk/python/wproto"))
+	return []string{"python3", Path("conformance/workers/python/worker.py")}
+}
+
+// Node returns the command of the Node test worker.
+func Node(t testing.TB) []string {
+	t.Helper()
+	require.NoError(t, dependOn("conformance/workers/node", "sdk/node/src"))
+	return []string{"node", Path("conformance/workers/node/worker.js")}
+}
+
 // Shell returns a command that runs script, in which "$@" is the given command.
 func Shell(script string, command ...string) []string {
 	return append([]string{"sh", "-c", script, "sh"}, command...)

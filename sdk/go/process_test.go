@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/jsonx"
 	"github.com/wproto/wproto/internal/testkit"
 	"github.com/wproto/wproto/protocol"
@@ -58,7 +59,7 @@ type process struct {
 	*exec.Cmd
 	t      *testing.T
 	stdin  io.WriteCloser
-	lines  *protocol.Reader
+	lines  *frame.Reader
 	stderr bytes.Buffer
 }
 
@@ -71,7 +72,7 @@ func start(t *testing.T, fault string) *process {
 	require.NoError(t, err)
 	stdout, err := p.StdoutPipe()
 	require.NoError(t, err)
-	p.lines = protocol.NewReader(stdout)
+	p.lines = frame.NewReader(stdout)
 	require.NoError(t, p.Start())
 	return p
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -73,9 +74,9 @@ func (p parcel) open() (wproto.Payload, error) {
 	if fault != nil {
 		return wproto.Payload{}, fault
 	}
-	blobs := net.Buffers(p[1:])
-	r := protocol.NewReader(&blobs)
-	for r.Expect(&m, math.MaxInt); r.Expecting(); r.Fill() {
+	_, blobs := m.Payload.Parts()
+	r := frame.NewReader(new(net.Buffers(p[1:])))
+	for r.Expect(blobs, math.MaxInt); r.Expecting(); r.Fill() {
 		if r.Ready() {
 			return wproto.Payload{}, io.ErrUnexpectedEOF
 		}

@@ -1,4 +1,4 @@
-package protocol
+package frame_test
 
 import (
 	"bytes"
@@ -6,19 +6,23 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/wproto/wproto/internal/frame"
+	"github.com/wproto/wproto/protocol"
 )
 
 // readWhole returns the next message with its blobs, or false if the stream ends first.
-func readWhole(t require.TestingT, r *Reader, limit int) (Message, bool) {
+func readWhole(t require.TestingT, r *frame.Reader, limit int) (protocol.Message, bool) {
 	line, err := r.Line()
 	if err != nil {
-		return Message{}, false
+		return protocol.Message{}, false
 	}
-	m, fault := Parse(line)
+	m, fault := protocol.Parse(line)
 	require.Nil(t, fault)
-	for r.Expect(&m, limit); r.Expecting(); r.Fill() {
+	_, blobs := m.Payload.Parts()
+	for r.Expect(blobs, limit); r.Expecting(); r.Fill() {
 		if r.Ready() {
-			return Message{}, false
+			return protocol.Message{}, false
 		}
 	}
 	return m, true
@@ -32,21 +36,21 @@ func TestBlobsAreWholeOrAbsentHoweverAStreamIsSplitOrCut(t *testing.T) {
 		var stream []byte
 		var ends []int
 		for i, parts := range results {
-			payload, err := Encode(parts)
+			payload, err := protocol.Encode(parts)
 			require.NoError(t, err)
-			m := Message{ID: IntID(uint64(i + 1)), Reply: true, Payload: payload}
+			m := protocol.Message{ID: protocol.IntID(uint64(i + 1)), Reply: true, Payload: payload}
 			stream = append(append(m.Append(stream), '\n'), bytes.Join(parts, nil)...)
 			ends = append(ends, len(stream))
 		}
 		cut := max(rapid.SampledFrom(ends).Draw(t, "end")-rapid.IntRange(0, 40).Draw(t, "lost"), 0)
 		limit := rapid.IntRange(0, 120).Draw(t, "limit")
-		r := NewReader(chunks{bytes.NewReader(stream[:cut]), rapid.IntRange(1, 300).Draw(t, "size")})
+		r := frame.NewReader(frame.Chunks(bytes.NewReader(stream[:cut]), rapid.IntRange(1, 300).Draw(t, "size")))
 		for i, parts := range results {
 			m, whole := readWhole(t, r, limit)
 			if require.Equal(t, ends[i] <= cut, whole); !whole {
 				return
 			}
-			require.Equal(t, IntID(uint64(i+1)), m.ID)
+			require.Equal(t, protocol.IntID(uint64(i+1)), m.ID)
 			if len(bytes.Join(parts, nil)) <= limit {
 				var got [][]byte
 				require.NoError(t, m.Payload.Decode(&got))

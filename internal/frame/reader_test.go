@@ -1,7 +1,8 @@
-package protocol
+package frame
 
 import (
-	"bytes"
+	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -13,6 +14,17 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+// TestMain fixes the seed of the property tests.
+func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// Chunks lets the package's external tests divide a stream.
+func Chunks(r io.Reader, size int) io.Reader { return chunks{r, size} }
 
 // chunks is a stream that gives at most size bytes to each read.
 type chunks struct {
@@ -100,17 +112,4 @@ func TestReadyAndRestSeeOnlyWhatIsBuffered(t *testing.T) {
 		assert.Equal(t, ready, r.Ready())
 	}
 	assert.Equal(t, "rest", string(r.Rest()))
-}
-
-func TestAnObjectStreamPassesOverOutput(t *testing.T) {
-	buffer := bytes.NewBufferString("banner\n{\"level\":1}\n")
-	stream := NewObjectStream(struct {
-		io.ReadWriter
-		io.Closer
-	}{buffer, nil})
-	sent, got := map[string]string{"jsonrpc": "2.0", "method": "a\nb"}, map[string]string{}
-	require.NoError(t, stream.WriteObject(sent))
-	require.NoError(t, stream.ReadObject(&got))
-	assert.Equal(t, sent, got)
-	assert.ErrorIs(t, stream.ReadObject(&got), io.EOF)
 }

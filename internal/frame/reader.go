@@ -1,14 +1,32 @@
-package protocol
+// Package frame splits the wire into lines and their blobs.
+package frame
 
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"unsafe"
+
+	"github.com/wproto/wproto/internal/jsonx"
 )
 
-const readSize = 64 << 10
+const (
+	// DefaultLimit is the default length of the longest line.
+	DefaultLimit = 64 << 20
+	// BulkSize is the size from which a message's blobs, taken together, travel on the bulk socket if there is one.
+	BulkSize = 64 << 10
+
+	readSize = 64 << 10
+)
+
+// TooLongError is the error for a line that is over this limit.
+type TooLongError int
+
+func (e TooLongError) Error() string {
+	return fmt.Sprintf("a line is over the line limit of %d bytes", int(e))
+}
 
 // Reader splits a stream into lines, in linear time and in memory bounded by the line limit.
 type Reader struct {
@@ -31,12 +49,12 @@ type Reader struct {
 
 // NewReader returns a Reader with the default line limit.
 func NewReader(src io.Reader) *Reader {
-	return &Reader{Limit: Limits{}.OrDefault().Line, src: src, buf: make([]byte, 0, readSize)}
+	return &Reader{Limit: DefaultLimit, src: src, buf: make([]byte, 0, readSize)}
 }
 
 // Line returns the next line that is not blank, without its LF. The bytes are valid until the next call.
 //
-// As soon as a line passes the limit, Line returns its first bytes and an [*Error]; the next call skips the rest. If
+// As soon as a line passes the limit, Line returns its first bytes and a [TooLongError]; the next call skips the rest. If
 // the stream ends within a line, Line returns that line and io.ErrUnexpectedEOF.
 func (r *Reader) Line() ([]byte, error) {
 	for !r.Ready() {
@@ -46,7 +64,7 @@ func (r *Reader) Line() ([]byte, error) {
 	switch {
 	case len(line) > r.Limit:
 		r.skipping = true
-		return line[:min(len(line), readSize)], Errorf(CodeTooLarge, "a line is over %s", lineLimit(r.Limit))
+		return line[:min(len(line), readSize)], TooLongError(r.Limit)
 	case whole:
 		r.advance(len(line) + 1)
 		return line, nil
@@ -77,18 +95,18 @@ func (r *Reader) Ready() bool {
 	}
 }
 
-// Expect has the blobs of m, whose line was the last, read into m, or passed over if they are larger than limit. That is
+// Expect has the last line's blobs read into their Data, or passed over if they are larger than limit. That is
 // done once Expecting returns false. If the Reader is Ready before then, the stream has ended within them.
-func (r *Reader) Expect(m *Message, limit int) {
-	size := m.Payload.blobSize()
+func (r *Reader) Expect(blobs []jsonx.Blob, limit int) {
+	size := jsonx.TotalSize(blobs)
 	if r.aside = r.Bulk != nil && size >= BulkSize; size > limit {
 		r.discard = size
 		return
 	}
 	r.blobs = uncleared(size)
 	rest := r.blobs
-	for i := range m.Payload.blobs {
-		b := &m.Payload.blobs[i]
+	for i := range blobs {
+		b := &blobs[i]
 		b.Data, rest = rest[:b.Size:b.Size], rest[b.Size:]
 	}
 }
