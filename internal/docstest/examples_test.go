@@ -74,7 +74,7 @@ func extendWorker(t *testing.T, dir string, fragment block) {
 	w := workers[fragment.language]
 	source := read(t, filepath.Join(dir, w.file))
 	require.Contains(t, source, w.end)
-	source = strings.Replace(strings.TrimPrefix(source, w.imports), w.end, fragment.code+w.end, 1)
+	source = strings.Replace(source, w.end, fragment.code+w.end, 1)
 	write(t, dir, w.file, source)
 	run(t, dir, `"$@"`, w.program, w.file)
 }

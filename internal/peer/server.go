@@ -192,6 +192,8 @@ func (s *Server) takeTicket(id uint64) bool {
 // answer writes a job's reply, and then frees its slot.
 func (s *Server) answer(x *Exchange, m *protocol.Message) {
 	s.mu.Lock()
+	const few = 4
+	crowded := len(s.running) > few // more replies are likely to follow at once
 	s.retired = s.retired || x.retire
 	if s.retired {
 		m.Meta = &protocol.Meta{Retire: true}
@@ -207,9 +209,12 @@ func (s *Server) answer(x *Exchange, m *protocol.Message) {
 	} else if !m.ID.IsZero() {
 		s.out.put(m)
 	}
-	if s.Blocking {
+	switch {
+	case s.Blocking:
 		s.out.sync()
-	} else {
+	case crowded:
+		s.out.flushSoon()
+	default:
 		s.out.Flush()
 	}
 

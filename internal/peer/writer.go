@@ -119,6 +119,20 @@ func (w *Writer) Flush() {
 	}
 }
 
+// flushSoon is Flush on another goroutine, so that the messages which the caller puts next share the write.
+func (w *Writer) flushSoon() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.busy {
+		w.busy = true
+		go func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.writeAll()
+		}()
+	}
+}
+
 func (w *Writer) finish(c chunk, offset int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -132,9 +146,7 @@ func (w *Writer) sync() bool {
 	for w.busy {
 		w.idle.Wait()
 	}
-	if c, n := w.writeNow(); n < len(c.data) {
-		w.drain(c, n)
-	}
+	w.writeAll()
 	return !w.broken
 }
 
@@ -166,6 +178,12 @@ func (w *Writer) writeNow() (c chunk, offset int) {
 	}
 	w.rest()
 	return chunk{}, 0
+}
+
+func (w *Writer) writeAll() {
+	if c, n := w.writeNow(); n < len(c.data) {
+		w.drain(c, n)
+	}
 }
 
 // drain writes c from offset, and then whatever is pending.

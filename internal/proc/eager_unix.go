@@ -39,7 +39,11 @@ func (e *Eager) Read(p []byte) (int, error) {
 }
 
 func (e *Eager) spin() bool {
-	for began := time.Now(); time.Since(began) < e.spinFor; Yield() {
+	const polite = 25 * time.Microsecond // from then on, a process that waits for this CPU gets it
+	for began, spent := time.Now(), time.Duration(0); spent < e.spinFor; spent = time.Since(began) {
+		if spent > polite {
+			Yield()
+		}
 		if n, _ := unix.Poll(e.poll[:], 0); n > 0 {
 			return true
 		}
