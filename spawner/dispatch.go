@@ -46,11 +46,10 @@ func (s *scheduler) dispatch() {
 			if s.narrow {
 				pace = min(pace, wakeCost)
 			}
-			// What is sent ahead must be taken back from a job that waits on the host, so send less the more often one does.
-			limit := min(m.slots+min(int(horizon/pace), s.sinceWait/4), (s.active+width-1)/width)
+			limit := min(m.slots+int(horizon/pace), (s.active+width-1)/width)
 			worthAWrite := 4*len(m.sent) <= 3*limit
 			for worthAWrite && m.open() && s.queue.len > 0 && len(m.sent) < limit && m.bytes+s.queue.head.size <= m.room &&
-				!m.needsAll(s.queue.head) {
+				!m.needsAll(s.queue.head) && len(m.sent)-m.slots < s.trust(s.queue.head) {
 				stage(m)
 			}
 		}

@@ -36,6 +36,7 @@ type fleet struct {
 	members    []*member
 	anyWaiting bool // some job may be waiting on the host
 	sinceWait  int  // replies since one began to, up to longAgo
+	waitDepth  int  // of the most deeply nested job that has
 	changed    bool // maintain has something to look at
 	aborted    bool
 	gone       bool

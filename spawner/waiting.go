@@ -43,10 +43,19 @@ func (s *scheduler) reviewWaiting(t *task) {
 		return
 	}
 	m.waiting++
-	s.full, s.anyWaiting, s.sinceWait = false, true, 0
+	s.full, s.anyWaiting, s.sinceWait, s.waitDepth = false, true, 0, max(s.waitDepth, t.req.Depth)
 	if len(m.sent) > m.slots {
 		s.takeBack(m)
 	}
+}
+
+// trust returns how many jobs like t may be sent ahead to one worker. Those behind a job that waits must be taken back, so
+// it is fewer the more often that happens.
+func (s *scheduler) trust(t *task) int {
+	if t.req.Depth > s.waitDepth {
+		return longAgo
+	}
+	return s.sinceWait / 4
 }
 
 // ceiling returns how many workers the pool may have now: one more for each whose jobs all wait. Once jobs nest, half of
