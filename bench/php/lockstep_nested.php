@@ -1,10 +1,27 @@
 <?php
 
-// Lock-step for a job that has the host run another: its first frame is that request, and its second the result.
+// Lock-step for a job that has the host run others: one for an order, or one for each in a list.
 
 declare(strict_types=1);
 
-while ($head = fread(STDIN, 4)) {
-    $body = json_encode(json_decode(fread(STDIN, unpack('N', $head)[1]), true));
+function send(mixed $value): void
+{
+    $body = json_encode($value);
     fwrite(STDOUT, pack('N', strlen($body)) . $body);
+}
+
+function receive(): mixed
+{
+    $head = fread(STDIN, 4);
+    return $head ? json_decode(stream_get_contents(STDIN, unpack('N', $head)[1]), true) : null;
+}
+
+function child(array $order): array
+{
+    send($order);
+    return receive();
+}
+
+while ($params = receive()) {
+    send(isset($params[0]) ? array_map(child(...), $params[0]) : child($params));
 }
