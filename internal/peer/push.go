@@ -20,7 +20,8 @@ func (s *Server) Limits() protocol.Limits { return s.limits }
 // LogLevel returns the lowest level that the host wants.
 func (x *Exchange) LogLevel() string { return x.server.logLevel }
 
-// Push sends an update, and returns once it is written. An item or output first waits for credit. The error is a
+// Push sends an update. On a Blocking server, it returns once that is written.
+// An item or output first waits for credit. The error is a
 // [*wproto.Error] for an item over a limit, context.Canceled if the job has ended, or [ErrUnwanted].
 func (x *Exchange) Push(u wproto.Update) error {
 	s := x.server
@@ -69,7 +70,11 @@ func (x *Exchange) Push(u wproto.Update) error {
 		x.credit -= size
 	}
 	x.mu.Unlock()
-	if !s.out.sync() && u.Kind == wproto.ItemUpdate {
+	write := s.out.keepUp
+	if s.Blocking { // the handler may crash next
+		write = s.out.sync
+	}
+	if !write() && u.Kind == wproto.ItemUpdate {
 		return context.Canceled // no one is left to read the rest
 	}
 	return nil

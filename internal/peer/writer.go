@@ -150,6 +150,18 @@ func (w *Writer) sync() bool {
 	return !w.broken
 }
 
+// keepUp is sync if much is unwritten, and otherwise flushSoon.
+func (w *Writer) keepUp() bool {
+	w.mu.Lock()
+	behind := w.broken || len(w.chunks) > 0 || len(w.pending) >= large/2
+	w.mu.Unlock()
+	if behind {
+		return w.sync()
+	}
+	w.flushSoon()
+	return true
+}
+
 // Close closes the stream after what was put, at the next Flush.
 func (w *Writer) Close() {
 	w.mu.Lock()
