@@ -1,4 +1,4 @@
 package main
 
 // Tests run the checks for their results, not their figures.
-func init() { fewItems = 10_000 }
+func init() { fewItems, shrink = 10_000, 10 }

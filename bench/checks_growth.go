@@ -23,6 +23,9 @@ func init() {
 		}))
 }
 
+// shrink divides every size.
+var shrink = 1
+
 // A sizedRun does a workload of the given size, and returns the peak MiB of a worker.
 type sizedRun func(ctx context.Context, size int) (float64, error)
 
@@ -32,7 +35,7 @@ func growth(name string, size int, hostMiB float64, run sizedRun) check {
 	return check{"Matrix growth: " + name, figures, func(ctx context.Context) ([]float64, error) {
 		var took [2]float64
 		var worker float64
-		for i, n := range []int{size, 10 * size} {
+		for i, n := range []int{size / shrink, 10 * size / shrink} {
 			err := resetPeak()
 			began := time.Now()
 			if err == nil {

@@ -130,7 +130,7 @@ func (s *Source) Each(read func() bool) {
 	}
 }
 
-// Doze, in a call from Each, has the next call come after d, whatever is written meanwhile.
+// Doze has Each's next call come after d, whatever is written meanwhile. Only a call from Each may use it.
 func (s *Source) Doze(d time.Duration) { s.doze = d }
 
 // Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
