@@ -4,24 +4,16 @@
 
 declare(strict_types=1);
 
-function send(mixed $value): void
-{
+$send = static function (array $value): void {
     $body = json_encode($value);
     fwrite(STDOUT, pack('N', strlen($body)) . $body);
-}
-
-function receive(): mixed
-{
-    $head = fread(STDIN, 4);
-    return $head ? json_decode(stream_get_contents(STDIN, unpack('N', $head)[1]), true) : null;
-}
-
-function child(array $order): array
-{
-    send($order);
-    return receive();
-}
-
-while ($params = receive()) {
-    send(isset($params[0]) ? array_map(child(...), $params[0]) : child($params));
+};
+$receive = static fn (): ?array
+    => ($head = fread(STDIN, 4)) ? json_decode(stream_get_contents(STDIN, unpack('N', $head)[1]), true) : null;
+$child = static function (array $order) use ($send, $receive): array {
+    $send($order);
+    return $receive();
+};
+while ($params = $receive()) {
+    $send(isset($params[0]) ? array_map($child, $params[0]) : $child($params));
 }
