@@ -18,6 +18,8 @@ const (
 	quick = 75 * time.Microsecond
 	// plenty is how many jobs a worker must have ahead of it for its replies to be left to gather.
 	plenty = 8
+	// longestGather bounds the time that this adds to a job.
+	longestGather = 250 * time.Microsecond
 	// patience is how long a job waits behind others on a worker before it is taken back.
 	patience = 8 * time.Millisecond
 )
@@ -135,8 +137,8 @@ func (s *scheduler) begin(m *member, t *task) {
 	s.wake(m, s.now.Add(first))
 }
 
-// replied takes a batch of replies from m, and reports whether m has plenty of work ahead of it.
-func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
+// replied takes a batch of replies from m, and returns how long its next ones can be left to gather.
+func (s *scheduler) replied(m *member, replies []peer.Reply) time.Duration {
 	s.lock()
 	defer s.unlock()
 	sample := min(s.now.Sub(m.lastReply)/time.Duration(len(replies)), 2*horizon)
@@ -153,7 +155,10 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) bool {
 	if len(m.sent) == 0 && s.idleLimit() > 0 {
 		s.reviewLife(m)
 	}
-	return len(m.sent)-m.slots >= plenty
+	if ahead := len(m.sent) - m.slots; ahead >= plenty {
+		return min(m.pace*time.Duration(ahead)/4, longestGather)
+	}
+	return 0
 }
 
 func (s *scheduler) reply(m *member, r *peer.Reply) {

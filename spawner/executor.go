@@ -20,8 +20,8 @@ type executor interface {
 	// attach sets, before any job is sent, what is called when stalled may have changed, and for a nested job.
 	attach(onStall func(wireID uint64), onRequest func(parent uint64, req wproto.Request) (*wproto.Job, error))
 	// run delivers replies until the worker has died, and returns the outcome of any job that it was running. deliver
-	// reports whether the worker has plenty to do.
-	run(deliver func([]peer.Reply) bool) *wproto.Error
+	// returns how long the next replies can wait to be read.
+	run(deliver func([]peer.Reply) time.Duration) *wproto.Error
 	// release frees what is left after run. It is called with the scheduler's lock held.
 	release()
 }

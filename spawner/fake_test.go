@@ -118,7 +118,7 @@ func (*fake) release()                        {}
 func (f *fake) cancel(uint64)                 { f.note("cancel") }
 func (f *fake) closeInput()                   { f.note("close") }
 
-func (f *fake) run(deliver func([]peer.Reply) bool) *wproto.Error {
+func (f *fake) run(deliver func([]peer.Reply) time.Duration) *wproto.Error {
 	for {
 		select {
 		case reply := <-f.replies:

@@ -141,7 +141,7 @@ func (s *scheduler) live(m *member) {
 		return
 	}
 	weigh := s.weigher(exec)
-	s.died(m, exec, exec.run(func(replies []peer.Reply) bool {
+	s.died(m, exec, exec.run(func(replies []peer.Reply) time.Duration {
 		weigh(replies)
 		return s.replied(m, replies)
 	}))

@@ -125,8 +125,8 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 
 func (w *worker) traits() *traits { return &w.about }
 
-func (w *worker) run(deliver func([]peer.Reply) bool) *wproto.Error {
-	violation := w.link.Read(func(replies []peer.Reply) bool {
+func (w *worker) run(deliver func([]peer.Reply) time.Duration) *wproto.Error {
+	violation := w.link.Read(func(replies []peer.Reply) time.Duration {
 		for i := 0; i < len(replies) && w.printing.Load() != 0; i++ {
 			if w.printing.CompareAndSwap(replies[i].ID, 0) {
 				w.lend(nil)

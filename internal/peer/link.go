@@ -26,18 +26,18 @@ type Link struct {
 	limits  protocol.Limits
 	private bool // every line on the wire is a message
 
-	reading   sync.Mutex // the reader's role; guards the rest
-	source    *proc.Source
-	deliver   func([]Reply) bool // set while Read runs
-	unhurried bool               // what it last returned
-	batch     []Reply
-	partial   *received // a message whose blobs are on their way
-	server    *Server   // for nested jobs, from the first
-	overlong  *overlong
-	torrent   torrent
-	traffic   int // bytes since it last held the heapFloor
-	ended     bool
-	fault     error
+	reading  sync.Mutex // the reader's role; guards the rest
+	source   *proc.Source
+	deliver  func([]Reply) time.Duration // set while Read runs
+	slack    time.Duration               // what it last returned
+	batch    []Reply
+	partial  *received // a message whose blobs are on their way
+	server   *Server   // for nested jobs, from the first
+	overlong *overlong
+	torrent  torrent
+	traffic  int // bytes since it last held the heapFloor
+	ended    bool
+	fault    error
 }
 
 // received is a line that was meant as a message.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"time"
 
 	"github.com/wproto/wproto/internal/frame"
@@ -16,20 +15,15 @@ import (
 // Read delivers replies until the worker's output ends, in batches that are valid during the call. If it had to kill
 // the worker, it returns the reason.
 //
-// deliver reports whether the worker has plenty to do. Read then steps aside for the callers that it has woken and for
-// the worker, so that the next batch is a large one.
-func (l *Link) Read(deliver func([]Reply) bool) (fault error) {
+// deliver returns how long the worker can be left to itself. Its replies gather meanwhile, and wake no one.
+func (l *Link) Read(deliver func([]Reply) time.Duration) (fault error) {
 	l.source.Each(func() bool {
 		l.reading.Lock()
 		defer l.reading.Unlock()
 		l.deliver = deliver
-		for l.pump() {
-			if l.unhurried {
-				runtime.Gosched()
-				proc.Yield()
-			}
-		}
-		l.source.Doze(l.torrent.pause())
+		l.slack = 0
+		l.empty()
+		l.source.Doze(max(l.slack, l.torrent.pause()))
 		fault = l.fault
 		return !l.ended
 	})
@@ -56,7 +50,12 @@ func (l *Link) Poll(done func() bool, limit time.Duration) {
 		}
 	}
 	l.source.Mute(false)
-	for l.pump() { // empties the pipe
+	l.empty()
+}
+
+func (l *Link) empty() {
+	for more := true; more; {
+		more = l.pump()
 	}
 }
 
@@ -85,8 +84,8 @@ func (l *Link) pump() (more bool) {
 }
 
 func (l *Link) flushBatch() {
-	if l.unhurried = false; len(l.batch) > 0 {
-		l.unhurried = l.deliver(l.batch)
+	if len(l.batch) > 0 {
+		l.slack = l.deliver(l.batch)
 		clear(l.batch)
 		l.batch = l.batch[:0]
 	}

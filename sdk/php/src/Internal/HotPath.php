@@ -51,8 +51,10 @@ final class HotPath
         if ($params === null || (\preg_match(Json::MAYBE_RISKY, $text) !== 0 && Json::isRisky($text))) {
             return false;
         }
+        $named = ($text[0] ?? '') === '{';
+        // A large job needs the room.
+        unset($text);
         try {
-            $named = ($text[0] ?? '') === '{';
             $outcome = $app->run($method, $id, $key, (array) $params, $named, $shaped, $meta, $limits);
         } catch (\Throwable $error) {
             $outcome = Failure::of($error, $session->isCancelled($key));
