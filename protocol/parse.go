@@ -42,6 +42,11 @@ func parseUsual(line []byte) (m Message, ok bool) {
 		return m, false
 	}
 	m.ID.n, rest = leadingInt(rest[:len(rest)-1])
+	if raw, ok := bytes.CutPrefix(rest, []byte(`,"error":`)); ok {
+		var fault *Error // it is not a flat type, so decoding it also checks it
+		ok = m.ID.n > 0 && jsonx.Unmarshal(raw, &fault) == nil && fault != nil
+		return Message{ID: m.ID, Reply: true, Error: fault}, ok
+	}
 	if rest, m.Reply = bytes.CutPrefix(rest, []byte(`,"result":`)); !m.Reply {
 		if rest, ok = bytes.CutPrefix(rest, []byte(`,"method":"`)); !ok {
 			return m, false
