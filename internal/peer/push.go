@@ -20,9 +20,8 @@ func (s *Server) Limits() protocol.Limits { return s.limits }
 // LogLevel returns the lowest level that the host wants.
 func (x *Exchange) LogLevel() string { return x.server.logLevel }
 
-// Push sends an update. On a Blocking server, it returns once that is written.
-// An item or output first waits for credit. The error is a
-// [*wproto.Error] for an item over a limit, context.Canceled if the job has ended, or [ErrUnwanted].
+// Push sends an update. On a Blocking server, it returns once that is written. An item or output first waits for credit.
+// The error is a [*wproto.Error] for an item over a limit, context.Canceled if the job has ended, or [ErrUnwanted].
 func (x *Exchange) Push(u wproto.Update) error {
 	s := x.server
 	var m protocol.Message

@@ -191,8 +191,8 @@ func (s *Server) takeTicket(id uint64) bool {
 
 // answer writes a job's reply, and then frees its slot.
 func (s *Server) answer(x *Exchange, m *protocol.Message) {
-	s.mu.Lock()
 	const few = 4
+	s.mu.Lock()
 	crowded := len(s.running) > few // more replies are likely to follow at once
 	s.retired = s.retired || x.retire
 	if s.retired {
