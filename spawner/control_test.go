@@ -125,3 +125,18 @@ func TestACancelThatRacesCompletionTouchesNoOtherJob(t *testing.T) {
 		assert.EqualValues(t, 201, outcomes[wproto.Completed]+outcomes[wproto.Cancelled])
 	})
 }
+
+// A fork can be announced in the same read as the reply that lets its job start.
+func TestAWatchedForkKeepsItsOwnPID(t *testing.T) {
+	t.Parallel()
+	pool, _ := openOne(t, append(testkit.PHP(t), "isolate"))
+	var jobs []*wproto.Job
+	for range 300 {
+		job, err := pool.Submit(t.Context(), wproto.Request{Method: "pid", Watch: true})
+		require.NoError(t, err)
+		jobs = append(jobs, job)
+	}
+	for _, job := range jobs {
+		require.Equal(t, testkit.Result[int](t, job), job.PID())
+	}
+}
