@@ -41,7 +41,8 @@ type jobList struct {
 
 func orderJobs() jobList {
 	jobs := jobList{Worker: []string{"php", "php/wproto.php"}, Method: "total"}
-	for _, order := range orders {
+	for i, order := range orders {
+		order.ID = i
 		jobs.Params, jobs.Results = append(jobs.Params, order), append(jobs.Results, total(order))
 	}
 	return jobs
