@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"time"
@@ -30,24 +28,12 @@ var fewItems = 1_000_000
 // is wproto call, so that the benchmark's own memory is not counted. The first tenth of fewItems shows how fast items
 // can come, and the rest are read at two thirds of that rate.
 func streamGrowth(ctx context.Context) ([]float64, error) {
-	program, err := buildCommand()
+	stdout, host, stop, err := callStream(ctx, "endless")
 	if err != nil {
 		return nil, err
 	}
-	host := exec.CommandContext(ctx, program, append([]string{"call", "endless", "--stream", "--"}, channelWorker.Command...)...)
-	host.Stderr = os.Stderr
-	stdout, err := host.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := host.Start(); err != nil {
-		return nil, err
-	}
-	defer func() {
-		stdout.Close()
-		_ = host.Wait() // reports the closed pipe
-	}()
-	lines, pids := bufio.NewReader(stdout), []int{host.Process.Pid, 0}
+	defer stop()
+	lines, pids := bufio.NewReader(stdout), []int{host, 0}
 	if _, err := fmt.Fscanln(lines, &pids[1]); err != nil {
 		return nil, err
 	}

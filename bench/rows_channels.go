@@ -60,11 +60,10 @@ func echoing(name string, size int, start func(context.Context, *cleanup) (echoF
 
 func blobEcho(size int, method string, command []string) contender {
 	return echoing(subject, size, func(ctx context.Context, c *cleanup) (echoFunc, error) {
-		pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: 1})
+		pool, err := openPool(ctx, c, 1, command)
 		if err != nil {
 			return nil, err
 		}
-		c.add(pool.Close)
 		return func(ctx context.Context, data []byte) ([]byte, error) {
 			return wproto.Call[[]byte](ctx, pool, method, map[string][]byte{"data": data})
 		}, nil

@@ -16,7 +16,6 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
-	"github.com/wproto/wproto/spawner"
 	"github.com/wproto/wproto/spawner/cluster"
 )
 
@@ -72,11 +71,10 @@ func openBridge(ctx context.Context, c *cleanup, workers int, command []string) 
 		}
 		c.add(queues[i].Close)
 	}
-	pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+	pool, err := openPool(ctx, c, workers, command)
 	if err != nil {
 		return nil, err
 	}
-	c.add(pool.Close)
 	ctx, stop := context.WithCancel(ctx)
 	var consumer errgroup.Group
 	consumer.Go(func() error { return queues[1].Consume(ctx, pool) })

@@ -17,11 +17,8 @@ var (
 	barePHP      = bareLines("PHP", "php", "php/bare_items.php")
 )
 
-// itemRow has its target against the first peer.
-func itemRow(language string, command []string, peer contender, others ...contender) row {
-	r := versus("items from "+language, 0.5, streaming(command), peer)
-	r.contenders = append(r.contenders, others...)
-	return r
+func itemRow(language string, command []string, peers ...contender) row {
+	return versus("items from "+language, 0.5, streaming(command), peers...)
 }
 
 func blobRow(language string, mib int, command []string) row {

@@ -37,8 +37,9 @@ var (
 	matrixWorker = []string{"php", "php/matrix.php"}
 )
 
-func versus(name string, must float64, ours, peer contender) row {
-	return row{"Matrix: " + name, []contender{ours, peer}, target{peer: peer.name, minRate: must}}
+// versus has its target against the first peer.
+func versus(name string, must float64, ours contender, peers ...contender) row {
+	return row{"Matrix: " + name, append([]contender{ours}, peers...), target{peer: peers[0].name, minRate: must}}
 }
 
 // feature is the small job with a feature in use, beside lock-step without it.
@@ -55,11 +56,10 @@ type orderJob func(context.Context, *spawner.Pool, Order) (Receipt, error)
 
 func onJobs(job orderJob) starter {
 	return func(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
-		pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+		pool, err := openPool(ctx, c, workers, command)
 		if err != nil {
 			return nil, err
 		}
-		c.add(pool.Close)
 		return func(ctx context.Context, o Order) (Receipt, error) { return job(ctx, pool, o) }, nil
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/spawner"
 )
 
 // nestedRows have each job ask its host for others, which do the work.
@@ -25,9 +24,7 @@ const (
 var nesting = load{workers: 2, callers: 16}
 
 func nestedRow(name string, ours, peer contender) row {
-	r := versus("nested jobs, "+name, 1, ours, peer)
-	r.contenders = append(r.contenders, busy.plainLockStep())
-	return r
+	return versus("nested jobs, "+name, 1, ours, peer, busy.plainLockStep())
 }
 
 // A fanOutFunc runs a parent that has a child total each order.
@@ -57,11 +54,10 @@ func fanningOut(name string, start func(context.Context, *cleanup) (fanOutFunc, 
 }
 
 func startFanOut(ctx context.Context, c *cleanup) (fanOutFunc, error) {
-	pool, err := spawner.NewPool(ctx, spawner.Config{Command: matrixWorker, Workers: nesting.workers})
+	pool, err := openPool(ctx, c, nesting.workers, matrixWorker)
 	if err != nil {
 		return nil, err
 	}
-	c.add(pool.Close)
 	return func(ctx context.Context, params [][]Order) ([]Receipt, error) {
 		return wproto.Call[[]Receipt](ctx, pool, "fan_out", params)
 	}, nil

@@ -46,8 +46,7 @@ var otherWorkers = []struct {
 // treeRows echo trees through two workers. Lock-step on PHP is the baseline for every language.
 func treeRows() []row {
 	echo := func(name string, size int, text string, command []string) row {
-		return versus(name, 1, mirroring(subject, size, text, startMirror, command),
-			mirroring("lock-step on PHP", size, text, lockStepOf[Tree, Tree], []string{"php", "php/lockstep_matrix.php", "mirror"}))
+		return versus(name, 1, mirroring(subject, size, text, startMirror, command), mirroringLockStep("lock-step on PHP", size, text))
 	}
 	made := []row{
 		echo("1 KiB of JSON, PHP", 1<<10, asciiText, matrixWorker),
@@ -69,11 +68,10 @@ type (
 )
 
 func startMirror(ctx context.Context, c *cleanup, workers int, command []string) (mirrorFunc, error) {
-	pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+	pool, err := openPool(ctx, c, workers, command)
 	if err != nil {
 		return nil, err
 	}
-	c.add(pool.Close)
 	return mirrorOn(pool), nil
 }
 
@@ -102,4 +100,8 @@ func mirroring(name string, size int, text string, start mirrorStarter, command 
 		}
 		return trial{work, c.run}, nil
 	}}
+}
+
+func mirroringLockStep(name string, size int, text string) contender {
+	return mirroring(name, size, text, lockStepOf[Tree, Tree], []string{"php", "php/lockstep_matrix.php", "mirror"})
 }

@@ -5,7 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"time"
 
@@ -32,9 +35,7 @@ var wayRows = []row{
 		mirroring("bare JetStream", 256<<10, asciiText, startBareMirror, nil)),
 }
 
-var (
-	largeLockStep = mirroring(lockStep, 1<<20, asciiText, lockStepOf[Tree, Tree], []string{"php", "php/lockstep_matrix.php", "mirror"})
-)
+var largeLockStep = mirroringLockStep(lockStep, 1<<20, asciiText)
 
 func largeJobs() jobList {
 	tree := []any{makeTree(1<<20, asciiText)}
@@ -98,17 +99,30 @@ func oneShot(name string, command func(order string) ([]string, error)) contende
 	})
 }
 
-// startCallStream reads the endless stream of one wproto call.
-func startCallStream(ctx context.Context) (trial, error) {
+// callStream starts wproto call on a stream of the channel worker's. stop ends it by closing its output.
+func callStream(ctx context.Context, job ...string) (stdout io.Reader, pid int, stop func(), _ error) {
 	program, err := buildCommand()
 	if err != nil {
-		return trial{}, err
+		return nil, 0, nil, err
 	}
-	host := exec.CommandContext(ctx, program, append([]string{"call", "receipts", "[1000000000000]", "--stream", "--"}, channelWorker.Command...)...)
-	stdout, err := host.StdoutPipe()
+	host := exec.CommandContext(ctx, program, slices.Concat([]string{"call"}, job, []string{"--stream", "--"}, channelWorker.Command)...)
+	host.Stderr = os.Stderr
+	pipe, err := host.StdoutPipe()
 	if err == nil {
 		err = host.Start()
 	}
+	if err != nil {
+		return nil, 0, nil, err
+	}
+	return pipe, host.Process.Pid, func() {
+		pipe.Close()
+		_ = host.Wait() // reports the closed pipe
+	}, nil
+}
+
+// startCallStream reads the endless stream of one wproto call.
+func startCallStream(ctx context.Context) (trial, error) {
+	stdout, _, stop, err := callStream(ctx, "receipts", "[1000000000000]")
 	if err != nil {
 		return trial{}, err
 	}
@@ -121,11 +135,7 @@ func startCallStream(ctx context.Context) (trial, error) {
 			return errors.Join(err, json.Unmarshal(line, &got), checkItem(read-1, got))
 		})
 	}
-	return trial{work, func() error {
-		stdout.Close()
-		_ = host.Wait() // reports the closed pipe
-		return nil
-	}}, nil
+	return trial{work, func() error { stop(); return nil }}, nil
 }
 
 func startBridgeMirror(ctx context.Context, c *cleanup, workers int, command []string) (mirrorFunc, error) {

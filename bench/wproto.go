@@ -8,12 +8,20 @@ import (
 	"github.com/wproto/wproto/spawner"
 )
 
-func startWproto(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+// openPool starts a pool that c closes.
+func openPool(ctx context.Context, c *cleanup, workers int, command []string) (*spawner.Pool, error) {
 	pool, err := spawner.NewPool(ctx, spawner.Config{Command: command, Workers: workers})
+	if err == nil {
+		c.add(pool.Close)
+	}
+	return pool, err
+}
+
+func startWproto(ctx context.Context, c *cleanup, workers int, command []string) (orderFunc, error) {
+	pool, err := openPool(ctx, c, workers, command)
 	if err != nil {
 		return nil, err
 	}
-	c.add(pool.Close)
 	return func(ctx context.Context, o Order) (Receipt, error) {
 		return wproto.Call[Receipt](ctx, pool, "total", o)
 	}, nil
