@@ -2,8 +2,6 @@ package protocol
 
 import (
 	"encoding/json"
-	"errors"
-	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -12,15 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/wproto/wproto/internal/seeded"
 )
 
-// TestMain fixes the seed of the property tests. The flag -rapid.seed gives another.
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { seeded.Main(m) }
 
 func values(depth int) *rapid.Generator[any] {
 	leaves := rapid.OneOf(rapid.Just[any](nil), rapid.Bool().AsAny(), rapid.Int64().AsAny(), rapid.String().AsAny(),

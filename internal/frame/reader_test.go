@@ -1,8 +1,6 @@
 package frame
 
 import (
-	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -13,15 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/wproto/wproto/internal/seeded"
 )
 
-// TestMain fixes the seed of the property tests.
-func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { seeded.Main(m) }
 
 // Chunks lets the package's external tests divide a stream.
 func Chunks(r io.Reader, size int) io.Reader { return chunks{r, size} }

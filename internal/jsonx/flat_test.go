@@ -1,7 +1,6 @@
 package jsonx
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"net/netip"
@@ -14,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/wproto/wproto/internal/seeded"
 )
 
 type flatItem struct {
@@ -33,12 +34,11 @@ type flatOrder struct {
 	Grid  [][]int
 }
 
-// TestMain fixes the seed of the property tests. The flag -rapid.seed gives another.
 func TestMain(m *testing.M) {
-	if errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true"), flag.Set("rapid.checks", "5000")) != nil {
-		panic("rapid's flags have changed")
+	if err := flag.Set("rapid.checks", "5000"); err != nil {
+		panic(err)
 	}
-	m.Run()
+	seeded.Main(m)
 }
 
 type chain struct{ Next *chain }
