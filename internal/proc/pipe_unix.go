@@ -110,7 +110,7 @@ func (s *Source) Read(p []byte) (int, error) {
 
 // Each calls read now and whenever more has come, until it returns false. Each call must empty the pipe.
 func (s *Source) Each(read func() bool) {
-	finished := s.gate.raw.Read(func(uintptr) bool {
+	err := s.gate.raw.Read(func(uintptr) bool {
 		for read() {
 			doze := s.doze
 			if s.doze = 0; doze > 0 && s.gate.alarm(doze) {
@@ -126,7 +126,7 @@ func (s *Source) Each(read func() bool) {
 		}
 		return true
 	})
-	for finished != nil && read() { // reads what Finish has left
+	for err != nil && read() { // reads what Finish has left
 	}
 }
 
