@@ -15,6 +15,7 @@ const (
 	MethodLog        = "rpc.log"
 	MethodOutput     = "rpc.output"
 	MethodStarted    = "rpc.started"
+	MethodStored     = "rpc.stored"
 	MethodSignal     = "rpc.signal"
 	MethodResize     = "rpc.resize"
 	MethodRun        = "rpc.run" // a job, despite its name
@@ -34,6 +35,7 @@ const (
 	CapPool     = "pool"
 	CapNested   = "nested"
 	CapStarted  = "started"
+	CapStored   = "stored"
 )
 
 // The descriptors that a host offers beside stdio, named from the worker's side.

@@ -2,7 +2,9 @@ package spawner
 
 import (
 	"cmp"
+	"reflect"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -13,6 +15,8 @@ import (
 
 // Config describes a pool. Every field is optional.
 type Config struct {
+	// Name tells the pool's log records from those of others.
+	Name string
 	// Command is the worker's program and its arguments. No shell is involved. Without one, the pool runs only
 	// commands.
 	Command []string
@@ -37,6 +41,9 @@ type Config struct {
 	MaxDepth int
 	// Pools are the runners that a job, nested or not, can name in Request.Pool. The map must not change afterwards.
 	Pools map[string]wproto.Runner
+	// AllowCommands lets workers have the host run commands, and append output to files that they name. Both happen
+	// with the host's rights and environment.
+	AllowCommands bool
 	// Limits bound each request and each result.
 	Limits protocol.Limits
 
@@ -88,4 +95,23 @@ func (c Config) withDefaults() Config {
 		c.Logger = hclog.Default()
 	}
 	return c
+}
+
+// changedSetting returns the name of a field that a reload cannot change, and that change sets to a new value.
+func changedSetting(present, change Config) string {
+	if change.Limits != (protocol.Limits{}) {
+		change.Limits = change.Limits.OrDefault()
+	}
+	change.StartWorkers = min(change.StartWorkers, present.Workers)
+	for field, value := range reflect.ValueOf(change).Fields() {
+		if value.IsZero() || slices.Contains([]string{"Command", "Dir", "Env", "Args"}, field.Name) {
+			continue
+		}
+		old := reflect.ValueOf(present).FieldByIndex(field.Index)
+		sameFunc := value.Kind() == reflect.Func && value.Pointer() == old.Pointer()
+		if !sameFunc && !reflect.DeepEqual(value.Interface(), old.Interface()) {
+			return field.Name
+		}
+	}
+	return ""
 }

@@ -268,7 +268,7 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 	switch {
 	case t.done:
 		s.spend(t)
-	case s.aborted:
+	case s.aborted || s.drained && t.req.Depth == 0:
 		s.finish(t, wproto.Outcome{Error: closed()})
 	case t.verdict != nil:
 		s.finish(t, wproto.Outcome{Error: notStarted(t.verdict)})
@@ -277,6 +277,7 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 	case blame && t.strikes > 1:
 		e := *loss
 		e.Code, e.Message = protocol.CodeNoWorker, "two workers were lost when this job was next to start: "+loss.Message
+		e.Permanent = true
 		s.finish(t, wproto.Outcome{Error: &e})
 	default:
 		s.queue.pushFront(t)

@@ -64,7 +64,7 @@ func (s *scheduler) maintain() (gone bool) {
 		return false
 	}
 	defer func() { s.changed = false }()
-	if s.aborted || s.closing && s.active == 0 {
+	if s.aborted || s.ending && s.active == 0 {
 		s.stopLaunches()
 		if s.backoff != nil {
 			s.backoff.Stop()

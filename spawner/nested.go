@@ -53,14 +53,19 @@ func (s *scheduler) conceive(m *member, wireID uint64, n *nestedJob, req *wproto
 		return nil, peer.Errorf(protocol.CodeUnavailable, "meta.parent does not name a running job")
 	}
 	parent := m.sent[i]
-	switch req.Depth = parent.req.Depth + 1; {
+	req.Depth = parent.req.Depth + 1
+	privileged := req.Method == wproto.RunCommand || req.OutputFile != ""
+	switch {
 	case parent.verdict != nil:
 		return nil, notStarted(cancelled("job cancelled: its parent is being stopped"))
 	case req.Depth > s.cfg.MaxDepth:
 		return nil, peer.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", s.cfg.MaxDepth)
 	case m.waiting == 0 && s.waitingWorkers() >= s.cfg.MaxWaiting:
 		return nil, peer.Errorf(protocol.CodeQueueFull, "the limit of %d workers that wait for nested jobs is reached", s.cfg.MaxWaiting)
-	case !m.local && (req.Method == wproto.RunCommand || req.OutputFile != ""):
+	case privileged && !s.cfg.AllowCommands:
+		return nil, peer.Errorf(protocol.CodeUnavailable,
+			"this pool does not let workers run commands or name files; --allow-commands or Config.AllowCommands does")
+	case privileged && !m.local:
 		return nil, peer.Errorf(protocol.CodeUnavailable, "only a worker on its private pipes may run commands or name files")
 	}
 	deadline := parent.deadline
@@ -124,6 +129,12 @@ func (s *scheduler) route(ctx context.Context, req wproto.Request) (*wproto.Job,
 	other := s.cfg.Pools[req.Pool]
 	if other == nil {
 		return nil, peer.Errorf(protocol.CodeUnavailable, "no pool is named %q", req.Pool)
+	}
+	s.lock()
+	refused := s.closing && req.Depth == 0
+	s.unlock()
+	if refused {
+		return nil, closed()
 	}
 	req.Pool = ""
 	return other.Submit(ctx, req)

@@ -116,7 +116,7 @@ func TestNestedJobsGoDeepestFirst(t *testing.T) {
 // NEST-7: whatever ends a job reaches those below it.
 func TestTheEndOfAJobPassesDown(t *testing.T) {
 	testkit.EachWorker(t, func(t *testing.T, command []string) {
-		pool, _ := openOne(t, command)
+		pool, _ := openAllowing(t, command)
 		job, below := family(testkit.Context(t), t, pool)
 		job.Cancel()
 		_ = testkit.Failure(t, job, wproto.Cancelled)
@@ -139,7 +139,7 @@ func TestTheEndOfAJobPassesDown(t *testing.T) {
 // NEST-7: a nested job has what is left of its parent's time.
 func TestDeadlinesPassDown(t *testing.T) {
 	testkit.EachWorker(t, func(t *testing.T, command []string) {
-		pool, _ := openOne(t, command)
+		pool, _ := openAllowing(t, command)
 		seen := testkit.Result[struct{ Timeout float64 }](t, submit(t, pool, "delegate", within(2, "context", []int{}), wproto.WithTimeout(time.Hour)))
 		assert.InDelta(t, time.Hour.Milliseconds(), seen.Timeout, float64(testkit.Patience.Milliseconds()))
 
@@ -152,7 +152,7 @@ func TestDeadlinesPassDown(t *testing.T) {
 
 func TestANestedJobsErrorFailsItsParent(t *testing.T) {
 	testkit.EachWorker(t, func(t *testing.T, command []string) {
-		pool, _ := openOne(t, command)
+		pool, _ := openAllowing(t, command)
 		for status, params := range map[wproto.Status][]any{
 			wproto.Crashed: {"exit", []int{3}},
 			wproto.Failed:  {wproto.RunCommand, script("exit 3")},
@@ -166,17 +166,28 @@ func TestANestedJobsErrorFailsItsParent(t *testing.T) {
 	})
 }
 
+func openAllowing(t *testing.T, command []string) (*spawner.Pool, *testkit.Log) {
+	t.Helper()
+	return open(t, spawner.Config{Command: command, AllowCommands: true})
+}
+
 // CMD-2: a worker that is reached only through its stdio may be on another machine.
-func TestOnlyAWorkerOnPrivatePipesRunsCommands(t *testing.T) {
+func TestOnlyAnAllowedWorkerOnPrivatePipesRunsCommands(t *testing.T) {
 	testkit.EachWorker(t, func(t *testing.T, command []string) {
 		path := filepath.Join(t.TempDir(), "made")
 		touch := wproto.Command{Args: []string{"touch", path}}
-		far, _ := openOne(t, testkit.StdioOnly(command))
-		e := testkit.Failure(t, testkit.Submit(t, far, "delegate", wproto.RunCommand, touch), wproto.Failed)
-		assert.ErrorIs(t, rootCause(e), wproto.ErrRejected)
+		near, _ := openAllowing(t, command)
+		far, _ := openAllowing(t, testkit.StdioOnly(command))
+		usual, _ := open(t, spawner.Config{Command: command, Pools: map[string]wproto.Runner{"near": near}})
+		for _, job := range []*wproto.Job{
+			testkit.Submit(t, far, "delegate", wproto.RunCommand, touch),
+			testkit.Submit(t, usual, "delegate", wproto.RunCommand, touch),
+			testkit.Submit(t, usual, "delegate", wproto.RunCommand, touch, "near"),
+		} {
+			assert.ErrorIs(t, rootCause(testkit.Failure(t, job, wproto.Failed)), wproto.ErrRejected)
+		}
 		assert.NoFileExists(t, path)
 
-		near, _ := openOne(t, command)
 		testkit.Call[any](t, near, "delegate", wproto.RunCommand, touch)
 		assert.FileExists(t, path)
 	})
@@ -185,7 +196,7 @@ func TestOnlyAWorkerOnPrivatePipesRunsCommands(t *testing.T) {
 // CMD-2: nor can such a worker name a file for output.
 func TestAWorkerOnStdioNamesNoOutputFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "made")
-	pool, _ := openOne(t, testkit.Shell(`
+	pool, _ := openAllowing(t, testkit.Shell(`
 		read -r hello; id=${hello#*\"id\":}
 		echo '{"jsonrpc":"2.0","id":'${id%%[,\}]*}',"result":{"protocol":1,"capabilities":["nested"]}}'
 		read -r job || exit; id=${job#*\"id\":}; id=${id%%[,\}]*}
@@ -213,8 +224,31 @@ func TestShutdownLetsNestedJobsFinish(t *testing.T) {
 	})
 }
 
+func TestDrainLetsOnlyRunningJobsAndTheirChildrenGoOn(t *testing.T) {
+	testkit.EachWorker(t, func(t *testing.T, command []string) {
+		other, _ := openOne(t, command)
+		pool, _ := open(t, spawner.Config{Command: command, Pools: map[string]wproto.Runner{"other": other}})
+		running, waiting := testkit.Occupy(t.Context(), t, pool), newLedger(t)
+		waiting.add(t, pool, 5)
+		pool.Drain()
+		for _, job := range waiting.jobs {
+			assert.ErrorIs(t, testkit.Failure(t, job, wproto.Rejected), wproto.ErrClosed)
+		}
+		for _, name := range []string{"", "other"} {
+			_, err := wproto.Submit(t.Context(), pool, "pid", nil, wproto.OnPool(name))
+			assert.ErrorIs(t, err, wproto.ErrClosed)
+		}
+		assert.Equal(t, wproto.Running, running.Status())
+		assert.Empty(t, testkit.Lines(t, waiting.path))
+
+		other.Drain()
+		parents, _ := open(t, spawner.Config{Command: command, Pools: map[string]wproto.Runner{"other": other}})
+		assert.Equal(t, 2, testkit.Call[int](t, parents, "delegate", "subtract", []int{3, 1}, "other"))
+	})
+}
+
 func TestNestedStreamsAndOutputReachTheParent(t *testing.T) {
-	pool, _ := open(t, spawner.Config{Command: []string{os.Args[0], "nesting"}, Env: []string{"GORACE=atexit_sleep_ms=0"}})
+	pool, _ := open(t, spawner.Config{Command: []string{os.Args[0], "nesting"}, AllowCommands: true, Env: []string{"GORACE=atexit_sleep_ms=0"}})
 	assert.Equal(t, 10_000, testkit.Call[int](t, pool, "tally", 10_000), "more items than one credit holds")
 	assert.Equal(t, "hi\n", testkit.Call[string](t, pool, "capture", "echo hi"))
 }

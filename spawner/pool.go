@@ -86,7 +86,7 @@ func (p *Pool) Resize(workers int) error {
 
 // Reload replaces every worker, a few at a time, and loses no job. The new ones use change's Command, Dir, Env and
 // Args, or the present value of any that is not set, and symbolic links in the paths are followed afresh. Jobs that are
-// submitted after it returns run on the new workers.
+// submitted after it returns run on the new workers. Any other field of change must be unset, or as the pool has it.
 //
 // If a new worker does not start, or ctx ends, Reload returns why, and the pool keeps to the program that it had.
 func (p *Pool) Reload(ctx context.Context, change Config) error {
@@ -99,6 +99,9 @@ func (p *Pool) Reload(ctx context.Context, change Config) error {
 	cfg := p.deployed
 	if len(cfg.Command) == 0 {
 		return errors.New("the pool has no workers to reload")
+	}
+	if name := changedSetting(cfg, change); name != "" {
+		return fmt.Errorf("a reload cannot change Config.%s, but only Command, Dir, Env and Args", name)
 	}
 	if change.Command != nil {
 		cfg.Command = change.Command
@@ -122,10 +125,14 @@ func (p *Pool) Reload(ctx context.Context, change Config) error {
 	return err
 }
 
+// Drain refuses new jobs, rejects those that have not started with [wproto.ErrClosed], and returns at once. Running jobs
+// go on, and can still start nested ones. The caller must still Close or Shutdown the pool.
+func (p *Pool) Drain() { p.s.drain() }
+
 // Shutdown refuses new jobs, lets every accepted job finish, and stops the workers. If ctx ends first, it goes on as
 // Close does and returns ctx's error.
 func (p *Pool) Shutdown(ctx context.Context) error {
-	p.s.drain()
+	p.s.shutdown()
 	select {
 	case <-p.s.stopped:
 		return p.Close()

@@ -5,12 +5,15 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -46,6 +49,23 @@ func TestReloadChangesWhatIsSetAndKeepsTheRest(t *testing.T) {
 	assert.Equal(t, "blue", testkit.Call[[]string](t, pool, "place", "COLOUR")[1])
 	require.NoError(t, pool.Close())
 	assert.ErrorIs(t, pool.Reload(testkit.Context(t), spawner.Config{}), wproto.ErrClosed)
+}
+
+func TestReloadRefusesASettingThatItCannotChange(t *testing.T) {
+	t.Parallel()
+	cfg := spawner.Config{
+		Command: testkit.Go(t, 1), Workers: 1, StartWorkers: 3, Timeout: time.Minute, Limits: protocol.Limits{Depth: 9},
+		OnEvent: func(spawner.Event) {}, Logger: hclog.NewNullLogger(),
+	}
+	pool, _ := open(t, cfg)
+	require.NoError(t, pool.Reload(testkit.Context(t), cfg), "the pool's own settings are no change")
+	for name, change := range map[string]spawner.Config{
+		"Workers": {Workers: 2}, "Timeout": {Timeout: time.Second}, "Recycle": {Recycle: spawner.Recycle{Jobs: 1}},
+		"OnEvent": {OnEvent: func(spawner.Event) { t.Error("called") }}, "Logger": {Logger: hclog.Default()},
+	} {
+		assert.ErrorContains(t, pool.Reload(testkit.Context(t), change), "cannot change Config."+name)
+	}
+	assert.Equal(t, 2, pool.Stats().Generation)
 }
 
 func TestBrokenNewCodeLeavesThePoolOnTheOld(t *testing.T) {

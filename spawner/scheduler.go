@@ -29,7 +29,9 @@ type scheduler struct {
 	queue   queue      // accepted, and waiting for a worker
 	blocked queue      // waiting for room in the queue
 	active  int        // accepted, and without an outcome
-	closing bool
+	closing bool       // only nested jobs are accepted
+	drained bool       // and only they may start
+	ending  bool       // the workers stop once no job is active
 	fleet
 	narrowing
 	counters counters
@@ -56,6 +58,9 @@ var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 
 func newScheduler(cfg Config) *scheduler {
 	s := &scheduler{cfg: cfg, epoch: time.Now(), notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
+	if cfg.Name != "" {
+		s.notes.logger = cfg.Logger.With("pool", cfg.Name)
+	}
 	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.StartWorkers, &generation{number: 1}, 1
 	s.cpus, s.gap, s.sinceWait = runtime.NumCPU(), soonest, longAgo
 	s.counters.errors = map[wproto.Status]uint64{}
@@ -146,7 +151,8 @@ func (s *scheduler) finish(t *task, outcome wproto.Outcome) {
 	}
 	s.emitJob(JobFinished, t, outcome)
 	s.later().finished = append(s.later().finished, finished{t.handle, outcome})
-	if s.active--; s.active == 0 && s.closing {
+	s.active--
+	if s.active == 0 && s.ending {
 		s.changed = true
 	}
 }
@@ -164,20 +170,34 @@ func (s *scheduler) spend(t *task) {
 	}
 }
 
-// drain refuses new jobs. The workers stop once the accepted ones are done.
-func (s *scheduler) drain() {
+// shutdown refuses new jobs. The workers stop once the accepted ones are done.
+func (s *scheduler) shutdown() {
 	s.lock()
 	defer s.unlock()
-	s.closing, s.changed = true, true
+	s.closing, s.ending, s.changed = true, true, true
 	s.dropAll(&s.blocked, closed())
 }
 
-// abort is drain, and ends every job.
-func (s *scheduler) abort() {
-	s.drain()
+// drain refuses new jobs, and rejects those that have not started. Nested jobs go on.
+func (s *scheduler) drain() {
 	s.lock()
 	defer s.unlock()
-	s.aborted, s.changed = true, true
+	s.closing, s.drained = true, true
+	s.dropAll(&s.blocked, closed())
+	for _, m := range s.members {
+		s.takeBack(m)
+	}
+	for s.queue.len > s.queue.nested {
+		s.drop(s.queue.last(0), closed())
+	}
+}
+
+// abort is shutdown, and ends every job.
+func (s *scheduler) abort() {
+	s.lock()
+	defer s.unlock()
+	s.closing, s.ending, s.aborted, s.changed = true, true, true, true
+	s.dropAll(&s.blocked, closed())
 	for _, m := range s.members {
 		s.retire(m)
 		for _, t := range slices.Clone(m.sent) {

@@ -103,7 +103,7 @@ func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
 	switch {
 	case t.verdict != nil:
 		return nil, t.verdict
-	case s.closing && (!nested || s.aborted || s.active == 0): // an accepted job may need its children to finish
+	case s.closing && (!nested || s.aborted || s.ending && s.active == 0): // an accepted job may need its children to finish
 		return nil, closed()
 	case s.broken != nil && t.command == nil:
 		return nil, s.broken

@@ -82,6 +82,17 @@ func TestTheQueueLimitHoldsForAJobThatWasTakenBack(t *testing.T) {
 	})
 }
 
+func TestDrainTakesBackAJobThatWasSentAhead(t *testing.T) {
+	simulate(t, Config{}, 1, func(t *testing.T, r *rig) {
+		running, ahead, f := r.sendAhead()
+		r.Drain()
+		assert.Equal(t, wproto.Rejected, ahead.Status())
+		f.end(0)()
+		assert.Equal(t, wproto.Completed, running.Status())
+		r.settled(func() { assert.Empty(t, f.running) })
+	})
+}
+
 func TestASlowJobGetsOneWarningAtThirtySeconds(t *testing.T) {
 	simulate(t, Config{}, 1, func(t *testing.T, r *rig) {
 		_, f := r.start(t.Context())

@@ -68,6 +68,7 @@ func addPoolFlags(cmd *cobra.Command) *poolFlags {
 	f.IntVar(&p.cfg.Limits.Depth, "max-depth", p.cfg.Limits.Depth, "refuse JSON that nests deeper than `N`")
 	f.Var(&p.maxBlob, "max-blob", "refuse a request, a result or an item with more than `SIZE` of blobs")
 	f.Var((*size)(&p.cfg.MemoryLimit), "memory-limit", "kill a worker that uses more than `SIZE`, such as 1GiB, even during a job")
+	f.BoolVar(&p.cfg.AllowCommands, "allow-commands", false, "let workers run commands, and name output files, with wproto's own rights")
 	f.Var(&p.named, "pool", "start another pool, for nested jobs, as `'NAME=CMD ARGS'`; can be repeated")
 	return p
 }

@@ -53,15 +53,13 @@ func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
 // reloadAtEach reloads the pool at each signal. Signals that come during a reload add up to one more.
 func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, cfg spawner.Config) {
 	for range hangups {
-		if err := pool.local.Reload(ctx, cfg); err == nil {
+		if err := pool.local.Reload(ctx, spawner.Config{}); err == nil {
 			cfg.Logger.Info("reloaded", "generation", pool.local.Stats().Generation)
 		} else if ctx.Err() == nil {
 			cfg.Logger.Error("the reload failed", "error", err)
 		}
 		for i, named := range pool.flags.named {
-			change := cfg
-			change.Command, change.Args = named.command, nil
-			if err := pool.all[i+1].Reload(ctx, change); err != nil && ctx.Err() == nil {
+			if err := pool.all[i+1].Reload(ctx, spawner.Config{}); err != nil && ctx.Err() == nil {
 				cfg.Logger.Error("the reload failed", "pool", named.name, "error", err)
 			}
 		}

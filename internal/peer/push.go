@@ -79,6 +79,15 @@ func (x *Exchange) Push(u wproto.Update) error {
 	return nil
 }
 
+// Stored tells a client that listed the capability that the job no longer depends on this process. It comes before Reply.
+func (x *Exchange) Stored() {
+	s := x.server
+	if s.has(protocol.CapStored) && !x.id.IsZero() {
+		s.out.put(notification(protocol.MethodStored, protocol.Control{ID: x.id}))
+		s.out.Flush()
+	}
+}
+
 // grant adds credit, and wakes a Push that waits.
 func (x *Exchange) grant(bytes int) {
 	const plenty = 1 << 40
@@ -100,6 +109,7 @@ func Relay(r wproto.Runner) func(*Exchange) {
 			x.Reply(wproto.Outcome{Error: AsError(err, protocol.CodeUnavailable)})
 			return
 		}
+		x.Stored()
 		x.job.Store(job)
 		x.OnCancel(job.Cancel)
 		var lost *wproto.Error // why the items stopped short

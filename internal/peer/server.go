@@ -24,6 +24,8 @@ type Server struct {
 	Blocking bool
 	// Pool says that jobs run in other processes, which have output of their own.
 	Pool bool
+	// Stores says that jobs are stored, and that Handle calls Stored for each.
+	Stores bool
 	// Resize, if it is set, serves rpc.resize.
 	Resize func(workers int) error
 	// Start runs once before the first job, and returns the worker's slots, methods and limits.

@@ -75,6 +75,7 @@ func (s *Server) handshake(m *protocol.Message) {
 		protocol.CapPipes:    pipes,
 		protocol.CapOutput:   !s.Pool && pipes && same(int(s.stdout.Fd()), 1) && same(2, 2),
 		protocol.CapPool:     s.Pool,
+		protocol.CapStored:   s.Stores,
 		protocol.CapNested:   !s.Pool,
 		protocol.CapItems:    true,
 		protocol.CapProgress: true,

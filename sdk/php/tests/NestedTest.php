@@ -73,7 +73,7 @@ final class NestedTest extends TestCase
     /** @dataProvider modes */
     public function testEveryKindOfCallUnderARealHost($mode)
     {
-        $pool = new \Wproto\Pool([PHP_BINARY, __DIR__ . '/nesting.php', $mode], 1);
+        $pool = new \Wproto\Pool([PHP_BINARY, __DIR__ . '/nesting.php', $mode], 1, flags: ['--allow-commands']);
         $this->assertSame([6, 90300, range(0, 2999), "a;b\n"], $pool->call('all', timeout: 20));
         $pool->close();
     }
