@@ -29,7 +29,9 @@ func addDetachFlags(cmd *cobra.Command) *detachFlags {
 
 // check refuses flags that make no sense together. The attached ones need a starter that stays.
 func (d *detachFlags) check(cmd *cobra.Command, attached ...string) error {
-	if d.on {
+	if d.on && d.log == "-" {
+		return errors.New("--log takes a file, since a detached job has no stdout; write ./- for a file of that name")
+	} else if d.on {
 		return refuseFlags(cmd, "cannot be used with --detach", append(attached, "pool", "trace", "log-level")...)
 	} else if d.json || d.log != "" {
 		return errors.New("--log and --json need --detach")
@@ -47,6 +49,7 @@ func (d *detachFlags) start(cfg spawner.Config, jobs *jobFlags, method string, p
 	if err != nil {
 		return failure(err)
 	}
+	cfg.Logger = nil // the job has its own log
 	spec := detached.Spec{Request: req, Config: cfg, Log: d.log}
 	if jobs.retries > 0 {
 		spec.Retry = new(jobs.policy())

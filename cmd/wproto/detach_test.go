@@ -72,10 +72,27 @@ func TestDetachedRun(t *testing.T) {
 	require.NoError(t, follow.Wait())
 	wproto(7, "wait", job.ID)
 
+	require.Contains(t, wproto(1, "run", "--detach", "--log", "/dev/stdout", "--", "true"), "keeps none of its streams")
+	require.Contains(t, wproto(2, "run", "--detach", "--log", "-", "--", "true"), "--log takes a file")
 	wproto(127, "run", "--detach", "--", "no-such-program")
 	wproto(124, "wait", wproto(0, "run", "--detach", "--timeout", "10ms", "--", "sleep", "60"))
 	id := wproto(0, "run", "--detach", "--", "sleep", "60")
 	wproto(0, "kill", id)
 	require.Contains(t, wproto(0, "ps", id), id)
 	require.Contains(t, wproto(143, "wait", id), "cancelled")
+}
+
+func TestDetachOnAFullDiskRunsNothingAndStillPrunes(t *testing.T) {
+	wproto := detachedShell(t)
+	store, ran := os.Getenv("WPROTO_STATE_DIR"), filepath.Join(t.TempDir(), "ran")
+	old := filepath.Join(store, "00000000000a")
+	require.NoError(t, os.MkdirAll(old, 0o700))
+	require.NoError(t, os.WriteFile(old+"/job.json", []byte(`{"version":1,"status":"completed","finished":"2001-01-01T00:00:00Z"}`), 0o600))
+
+	out, err := exec.CommandContext(testkit.Context(t), "sh", "-c", `ulimit -f 0; exec wproto run --detach -- touch "$0"`, ran).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(out), "no record can be written in "+store+": file too large")
+	require.NoFileExists(t, ran)
+	require.Empty(t, wproto(0, "ps", "--json"))
+	wproto(0, "wait", wproto(0, "run", "--detach", "--", "touch", ran))
 }

@@ -30,6 +30,9 @@ func waitCommand(con *console) *cobra.Command {
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return failure(err)
 		}
+		if job.Done() && job.Unsaved != "" {
+			con.say("%s; its supervisor holds the outcome until there is room", job.Unsaved)
+		}
 		return waited{
 			done: job.Done(), outcome: job.Outcome, command: job.Method == wproto.RunCommand,
 			pending: fmt.Sprintf("job %s is still %s", job.ID, job.Status), json: func() string { return jobJSON(job) },

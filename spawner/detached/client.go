@@ -7,9 +7,13 @@ import (
 	"io"
 	"net"
 	"syscall"
+	"time"
 
 	"github.com/wproto/wproto"
 )
+
+// recheck is how often Wait reads the record of a job that runs on another machine.
+const recheck = 100 * time.Millisecond
 
 // converse runs talk on a connection to the job's supervisor, which the end of ctx breaks.
 func (s *Store) converse(ctx context.Context, id string, talk func(net.Conn)) error {
@@ -17,10 +21,8 @@ func (s *Store) converse(ctx context.Context, id string, talk func(net.Conn)) er
 	if err != nil {
 		return err
 	}
-	conn, err := dir.dial()
-	if errors.Is(err, errGone) {
-		return nil
-	} else if err != nil {
+	conn, err := dir.dial(controlSocket)
+	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -37,10 +39,16 @@ func (s *Store) Wait(ctx context.Context, id string) (Job, error) {
 		if err != nil || job.Done() {
 			return job, err
 		}
-		if err = ctx.Err(); err == nil {
-			err = s.converse(ctx, id, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+		if ctx.Err() != nil {
+			return job, ctx.Err()
 		}
-		if err != nil {
+		err = s.converse(ctx, id, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+		if errors.Is(err, errUnreachable) {
+			select {
+			case <-time.After(recheck):
+			case <-ctx.Done():
+			}
+		} else if err != nil {
 			return job, err
 		}
 	}
@@ -69,7 +77,12 @@ func (s *Store) ask(ctx context.Context, id string, w wish) error {
 	err = s.converse(ctx, id, func(conn net.Conn) {
 		answered = json.NewEncoder(conn).Encode(w) == nil && json.NewDecoder(conn).Decode(&v) == nil
 	})
+	if errors.Is(err, errUnreachable) {
+		job, _ = s.Get(id) // it may have just ended
+	}
 	switch {
+	case job.Done():
+		return wproto.ErrNotRunning
 	case err != nil:
 		return err
 	case !answered && ctx.Err() != nil:

@@ -1,24 +1,19 @@
 package detached
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"runtime"
-	"sync"
 	"syscall"
 	"time"
 )
 
-// errGone means that no supervisor listens on a job's socket.
-var errGone = errors.New("the supervisor has gone")
+// errUnreachable means that nothing listens on a job's socket: its supervisor has gone, or is on another machine.
+var errUnreachable = errors.New("the job's supervisor cannot be reached from this machine")
 
-// answering is held for reading while a wish is answered, so that a job which it ends cannot exit ahead of the verdict.
-var answering sync.RWMutex
-
-// wish is what a client writes to the socket. One that writes nothing is waiting for the supervisor to exit.
+// wish is what a client writes to the socket. One that writes nothing is waiting for the job to end.
 type wish struct {
 	Cancel bool
 	Signal syscall.Signal
@@ -30,9 +25,9 @@ type verdict struct {
 	Error      string
 }
 
-// atSocket calls f with the address of the job's socket. An address holds about 100 bytes, so on Linux it leads through
+// atSocket calls f with the address of a job's socket. An address holds about 100 bytes, so on Linux it leads through
 // a descriptor of the directory.
-func atSocket[T any](d jobDir, f func(*net.UnixAddr) (T, error)) (none T, _ error) {
+func atSocket[T any](d jobDir, name string, f func(*net.UnixAddr) (T, error)) (none T, _ error) {
 	if runtime.GOOS == "linux" {
 		dir, err := os.Open(string(d))
 		if err != nil {
@@ -41,20 +36,20 @@ func atSocket[T any](d jobDir, f func(*net.UnixAddr) (T, error)) (none T, _ erro
 		defer func() { _ = dir.Close() }()
 		d = jobDir(fmt.Sprintf("/proc/self/fd/%d", dir.Fd()))
 	}
-	return f(&net.UnixAddr{Net: "unix", Name: d.file("control")})
+	return f(&net.UnixAddr{Net: "unix", Name: d.file(name)})
 }
 
-func (d jobDir) dial() (*net.UnixConn, error) {
-	conn, err := atSocket(d, func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
+func (d jobDir) dial(name string) (*net.UnixConn, error) {
+	conn, err := atSocket(d, name, func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
 	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
-		return nil, errGone
+		return nil, errUnreachable
 	}
 	return conn, err
 }
 
-// listen opens the job's socket for the rest of the process's life, and has grant answer each wish.
-func (d jobDir) listen(grant func(wish) verdict) error {
-	socket, err := atSocket(d, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
+// listen opens a socket for the rest of the process's life. It gives each connection to serve, and then closes it.
+func (d jobDir) listen(name string, serve func(net.Conn)) error {
+	socket, err := atSocket(d, name, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
 	if err != nil {
 		return err
 	}
@@ -66,12 +61,7 @@ func (d jobDir) listen(grant func(wish) verdict) error {
 				continue
 			}
 			go func() {
-				var w wish
-				if json.NewDecoder(conn).Decode(&w) == nil {
-					answering.RLock()
-					defer answering.RUnlock()
-					_ = json.NewEncoder(conn).Encode(grant(w)) // the client may have left
-				}
+				serve(conn)
 				_ = conn.Close()
 			}()
 		}

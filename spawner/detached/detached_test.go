@@ -93,8 +93,8 @@ func TestWorkerJob(t *testing.T) {
 	require.Equal(t, []byte{255, 1, 0}, got)
 
 	withArgs := spec(t, "args", nil)
-	withArgs.Config.Args = "hello"
-	require.Equal(t, `"hello"`, s.wait(s.start(withArgs), wproto.Completed).Outcome.Result.String())
+	withArgs.Config.Args = "<hello>"
+	require.Equal(t, `"<hello>"`, s.wait(s.start(withArgs), wproto.Completed).Outcome.Result.String())
 }
 
 func TestSupervisorKeepsNothingOfItsStarter(t *testing.T) {
@@ -163,6 +163,13 @@ func TestKilledSupervisorReadsAsCrashed(t *testing.T) {
 	require.ErrorContains(t, s.wait(job, wproto.Crashed).Outcome.Err(), "supervisor")
 }
 
+func TestAbortedSupervisorLeavesItsReason(t *testing.T) {
+	s := open(t)
+	job := s.start(shell(t, `read _ <$0; kill -ABRT $PPID; exec sleep 600`, mkfifo(t, s.dir)))
+	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "gate"), []byte("\n"), 0))
+	require.Contains(t, s.wait(job, wproto.Crashed).Outcome.Error.Stderr, "SIGABRT")
+}
+
 func mkfifo(t *testing.T, dir string) string {
 	path := filepath.Join(dir, "gate")
 	require.NoError(t, syscall.Mkfifo(path, 0o600))
@@ -214,25 +221,25 @@ func TestRecordsArePrivateAndHoldNoSecrets(t *testing.T) {
 	}))
 }
 
+// plant makes a job's directory with a record.
+func (s store) plant(id, record string) string {
+	path := filepath.Join(s.dir, id, "job.json")
+	require.NoError(s.t, os.Mkdir(filepath.Dir(path), 0o700))
+	require.NoError(s.t, os.WriteFile(path, []byte(record), 0o600))
+	return path
+}
+
+const oldRecord = `{"version":1,"status":"completed","finished":"2001-01-01T00:00:00Z"}`
+
 func TestVersionsAndPruning(t *testing.T) {
 	s := open(t)
-	require.NoError(t, os.CopyFS(s.dir, os.DirFS("testdata/v1")))
-	jobs, err := s.List()
-	require.NoError(t, err)
-	require.Len(t, jobs, 3)
-	require.Equal(t, `{"sum":5}`, jobs[0].Outcome.Result.String())
-	require.Equal(t, "/var/log/job.log", jobs[0].Log)
-	require.Equal(t, 3, *jobs[1].Outcome.Error.ExitCode)
-	require.Equal(t, wproto.Crashed, jobs[2].Status, "it was running before a reboot")
-	require.ErrorIs(t, s.Cancel(t.Context(), jobs[2].ID), wproto.ErrNotRunning)
-
-	future := filepath.Join(s.dir, "00000000000d", "job.json")
-	require.NoError(t, os.Mkdir(filepath.Dir(future), 0o700))
-	require.NoError(t, os.WriteFile(future, []byte(`{"version":2,"finished":"2001-01-01T00:00:00Z"}`), 0o600))
+	s.plant("00000000000a", oldRecord)
+	s.plant("00000000000b", `{"version":1,"status":"running","started":"2001-01-01T00:00:00Z"}`)
+	future := s.plant("00000000000c", `{"version":2,"finished":"2001-01-01T00:00:00Z"}`)
 	running := s.start(shell(t, "exec sleep 600"))
-	jobs, err = s.List()
+	jobs, err := s.List()
 	require.ErrorContains(t, err, "format version 2")
-	require.Len(t, jobs, 2, "a start prunes the two old jobs")
+	require.Len(t, jobs, 2, "a start prunes the old job, but not one whose crash has only now come to light")
 
 	require.ErrorContains(t, s.Prune(0), "format version 2")
 	require.FileExists(t, future)
@@ -241,9 +248,41 @@ func TestVersionsAndPruning(t *testing.T) {
 	require.Equal(t, running.ID, jobs[0].ID)
 }
 
+func TestPruneRemovesWhatAKilledStartLeft(t *testing.T) {
+	s, longAgo := open(t), time.Now().Add(-2*time.Hour)
+	left, starting, foreign := filepath.Join(s.dir, "00000000000a"), filepath.Join(s.dir, "00000000000b"), filepath.Join(s.dir, "notes")
+	for _, dir := range []string{left, starting, foreign} {
+		require.NoError(t, os.Mkdir(dir, 0o700))
+	}
+	require.NoError(t, os.Chtimes(left, longAgo, longAgo))
+	require.NoError(t, os.Chtimes(foreign, longAgo, longAgo))
+	require.NoError(t, s.Prune(0))
+	require.NoDirExists(t, left)
+	require.DirExists(t, starting)
+	require.DirExists(t, foreign)
+}
+
+// From another machine, the sockets in a shared directory lead nowhere.
+func TestAJobOnAnotherMachineIsNotCrashed(t *testing.T) {
+	s := open(t)
+	gate := mkfifo(t, s.dir)
+	job := s.start(shell(t, `read _ <$0`, gate))
+	require.NoError(t, os.Remove(filepath.Join(s.dir, job.ID, "control")))
+	require.NoError(t, os.Remove(filepath.Join(s.dir, job.ID, "unsaved")))
+	seen, err := s.Get(job.ID)
+	cancelErr := s.Cancel(t.Context(), job.ID)
+	require.NoError(t, os.WriteFile(gate, []byte("\n"), 0))
+
+	require.NoError(t, err)
+	require.Equal(t, wproto.Running, seen.Status)
+	require.ErrorContains(t, cancelErr, "cannot be reached from this machine")
+	s.wait(job, wproto.Completed)
+}
+
 func TestIDsAreChecked(t *testing.T) {
 	s := open(t)
-	require.NoError(t, os.CopyFS(s.dir, os.DirFS("testdata/v1")))
+	s.plant("00000000000a", oldRecord)
+	s.plant("00000000000b", oldRecord)
 	for _, id := range []string{"", "./00000000000a", "00000000000b/../00000000000a", "ffffffffffff"} {
 		_, err := s.Get(id)
 		require.ErrorIs(t, err, detached.ErrNotFound, id)

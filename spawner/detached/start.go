@@ -4,32 +4,18 @@ import (
 	"cmp"
 	"context"
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
-	"github.com/wproto/wproto/spawner"
 )
-
-// Spec describes a detached job.
-type Spec struct {
-	// Request is the job: [wproto.RunCommand], or a method of the worker. Its Method, Params, Name, Tag, Traceparent and
-	// Timeout count.
-	Request wproto.Request
-	// Config describes its pool of one, and can be empty for a command. Its Command, Dir, Env, Args, Limits, Timeout,
-	// StartTimeout, Grace and MemoryLimit count.
-	Config spawner.Config
-	// Retry, if set, gives the job more tries.
-	Retry *wproto.RetryPolicy
-	// Log is a file that the job's output is appended to; by default, one beside its record.
-	Log string
-}
 
 // Start returns once the job runs in a process and has a record. From then on the job needs nothing of its starter, whose
 // environment and directory it has. If it cannot start, the error says why and no record is left.
@@ -45,71 +31,74 @@ func (s *Store) Start(ctx context.Context, spec Spec) (Job, error) {
 	if err != nil {
 		return Job{}, err
 	}
-	if err := os.Mkdir(string(dir), 0o700); err != nil {
-		return Job{}, err
+	err = os.Mkdir(string(dir), 0o700)
+	if err != nil {
+		return Job{}, dir.unwritable(err)
 	}
-	if err := launch(ctx, o); err != nil {
+	err = launch(ctx, o)
+	if err != nil {
 		_ = os.RemoveAll(string(dir))
 		return Job{}, cmp.Or(ctx.Err(), err)
 	}
-	return dir.read()
+	return dir.current()
 }
 
-func (s *Spec) order(dir jobDir) (*order, error) {
-	cfg, req := &s.Config, &s.Request
-	argv := cfg.Command
-	if req.Method == wproto.RunCommand {
-		var command struct {
-			Args []string `json:"args"`
-		}
-		_ = req.Params.Decode(&command) // the pool says what is wrong with it
-		argv = command.Args
-	}
-	args, argsErr := protocol.Encode(cfg.Args)
-	log, logErr := filepath.Abs(cmp.Or(s.Log, dir.file("log")))
-	o := &order{
-		Dir: dir, Log: log, Retry: s.Retry,
-		Command: cfg.Command, Env: cfg.Env, WorkDir: cfg.Dir, Args: wrap(args), Limits: cfg.Limits,
-		Timeout: cmp.Or(req.Timeout, cfg.Timeout), StartTimeout: cfg.StartTimeout, Grace: cfg.Grace, MemoryLimit: cfg.MemoryLimit,
-		Method: req.Method, Name: req.Name, Tag: req.Tag, Traceparent: req.Traceparent, Params: wrap(req.Params),
-	}
-	if len(argv) > 0 {
-		o.Program = argv[0]
-	}
-	return o, errors.Join(argsErr, logErr)
-}
-
-// self returns a command that runs this program in a role, in a session of its own.
-func self(role, jobID string) (*exec.Cmd, error) {
+// self returns a command that runs this program in a role, in a session of its own, with line as descriptor 3.
+func self(role, jobID string, stderr, line *os.File) (*exec.Cmd, error) {
 	path, err := os.Executable()
-	return &exec.Cmd{Path: path, Args: []string{role, jobID}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}, err
+	return &exec.Cmd{
+		Path: path, Args: []string{role, jobID}, Stderr: stderr, ExtraFiles: []*os.File{line}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}, err
 }
 
 // launch has a supervisor carry out an order. The launcher between the two exits at once, so the starter has no child.
 func launch(ctx context.Context, o *order) error {
-	launcher, err := self(launcherRole, o.Dir.id())
+	stderr, err := os.OpenFile(o.Dir.file(stderrFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return err
+		return o.Dir.unwritable(err)
 	}
+	defer func() { _ = stderr.Close() }()
 	// The line is not on stdio, where another package's init function might read or print.
 	near, far, err := socketPair()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = near.Close() }()
-	launcher.ExtraFiles = []*os.File{far}
-	err = launcher.Run()
-	if _ = far.Close(); err != nil {
-		return fmt.Errorf("cannot start the supervisor: %w", err)
+	launcher, err := self(launcherRole, o.Dir.id(), stderr, far)
+	if err == nil {
+		err = launcher.Run()
+	}
+	_ = far.Close()
+	if err != nil {
+		return launchFailure(err, head(stderr))
 	}
 	defer context.AfterFunc(ctx, func() { _ = near.CloseWrite() })()
-	_ = gob.NewEncoder(near).Encode(o) // a failure shows in the answer
+	sendErr := gob.NewEncoder(near).Encode(o)
+	if sendErr != nil {
+		_ = near.CloseWrite()
+	}
 
 	var a answer
-	if err := gob.NewDecoder(near).Decode(&a); err != nil {
-		return fmt.Errorf("the supervisor ended before the job started: %w", err)
+	err = gob.NewDecoder(near).Decode(&a)
+	if err != nil {
+		return launchFailure(fmt.Errorf("it ended without an answer: %w", cmp.Or(sendErr, err)), head(stderr))
 	}
 	return wproto.OutcomeOf(protocol.Message{Reply: true, Error: a.Refusal}).Err()
+}
+
+// noProcess matches what this package and the Go runtime say when they are refused a process or a thread.
+var noProcess = regexp.MustCompile(`(?i)resource temporarily unavailable|failed to create new OS thread`)
+
+// launchFailure explains a supervisor that did not get as far as an answer, with the first of what it printed.
+func launchFailure(err error, stderr string) error {
+	if noProcess.MatchString(err.Error() + stderr) {
+		return fmt.Errorf("cannot start the supervisor: the limit on processes is reached (ulimit -u, or the cgroup's pids.max): %w", syscall.EAGAIN)
+	}
+	line, _, _ := strings.Cut(strings.TrimSpace(stderr), "\n")
+	if line != "" {
+		return fmt.Errorf("cannot start the supervisor: %w: %s", err, line)
+	}
+	return fmt.Errorf("cannot start the supervisor: %w", err)
 }
 
 func socketPair() (near *net.UnixConn, far *os.File, _ error) {

@@ -88,25 +88,41 @@ func (s *Store) List() (jobs []Job, _ error) {
 }
 
 // Prune removes the jobs that finished more than age ago, with their logs unless Spec.Log named those.
-// A record that cannot be read is kept, and reported.
+// It keeps a job whose outcome is yet to be stored, and keeps and reports a record that cannot be read.
 func (s *Store) Prune(age time.Duration) error {
-	jobs, err := s.List()
-	for _, job := range jobs {
-		if job.Done() && time.Since(job.Finished) > age {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, job.ID)))
+	entries, err := os.ReadDir(s.dir)
+	errs := []error{err}
+	for _, entry := range entries {
+		if !idPattern.MatchString(entry.Name()) {
+			continue
 		}
+		job, err := s.Get(entry.Name())
+		old := job.Done() && job.Unsaved == "" && time.Since(job.Finished) > age
+		if errors.Is(err, ErrNotFound) {
+			old, err = abandoned(entry), nil
+		}
+		if old {
+			err = os.RemoveAll(filepath.Join(s.dir, entry.Name()))
+		}
+		errs = append(errs, err)
 	}
-	return err
+	return errors.Join(errs...)
+}
+
+// abandoned reports whether a job's directory that has no record was left by a start that was killed.
+func abandoned(entry os.DirEntry) bool {
+	info, err := entry.Info()
+	return err == nil && info.IsDir() && time.Since(info.ModTime()) > time.Hour
 }
 
 // tidy prunes at most once an hour, so that the cost of a start does not grow with the store.
 func (s *Store) tidy() {
 	const every, keep = time.Hour, 7 * 24 * time.Hour
 	stamp := filepath.Join(s.dir, ".pruned")
-	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()).Abs() < every {
+	info, err := os.Stat(stamp)
+	if err == nil && time.Since(info.ModTime()).Abs() < every {
 		return
 	}
-	if os.WriteFile(stamp, []byte("\n"), 0o600) == nil {
-		_ = s.Prune(keep) // List reports the records at fault
-	}
+	_ = os.WriteFile(stamp, []byte("\n"), 0o600) // a disk that is too full for this needs pruning all the more
+	_ = s.Prune(keep)                            // List reports the records at fault
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -39,30 +40,40 @@ func init() {
 		role = handOver
 	}
 	// A set-id program must not run commands for whoever calls it by this name.
-	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() || role() != nil {
+	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		syscall.Exit(1)
+	}
+	err := role()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		syscall.Exit(1)
 	}
 	syscall.Exit(0)
 }
 
-// handOver starts the supervisor with no descriptor but the line to the starter.
+// handOver starts the supervisor with no descriptor of the starter's but the line to it.
 func handOver() error {
-	cmd, err := self(supervisorRole, os.Args[1])
-	if err = cmp.Or(err, proc.HideInherited()); err != nil {
+	cmd, err := self(supervisorRole, os.Args[1], os.Stderr, os.NewFile(starterFD, "starter"))
+	err = cmp.Or(err, proc.HideInherited())
+	if err != nil {
 		return err
 	}
-	cmd.ExtraFiles = []*os.File{os.NewFile(starterFD, "starter")}
 	return cmd.Start()
 }
 
 // supervisor runs one job, and is the only writer of its record for as long as it lives.
 type supervisor struct {
 	order
-	log hclog.Logger
+	log    hclog.Logger
+	keeper keeper
+	ended  context.Context // ends once readers can see the outcome
+
+	// answering is held for reading while a wish is answered, so that a job which it ends cannot exit ahead of the verdict.
+	answering sync.RWMutex
 
 	mu      sync.Mutex
 	starter *net.UnixConn // nil once it has its answer
-	job     *wproto.Job   // nil until it is submitted
+	job     *wproto.Job   // nil until it is submitted, and once it has ended
 	state   Job
 	fault   error // why a job that began was given up
 }
@@ -76,10 +87,14 @@ func supervise() error {
 	if err != nil {
 		return err
 	}
-	s := &supervisor{starter: starter}
-	if err := gob.NewDecoder(starter).Decode(&s.order); err != nil {
+	ended, end := context.WithCancel(context.Background())
+	defer end()
+	s := &supervisor{starter: starter, ended: ended}
+	err = gob.NewDecoder(starter).Decode(&s.order)
+	if err != nil {
 		return err
 	}
+	s.keeper.dir = s.Dir
 	go func() { // A starter that gives up or dies never learns the id, so its job must not go on.
 		_, _ = io.Copy(io.Discard, starter)
 		s.mu.Lock()
@@ -91,16 +106,32 @@ func supervise() error {
 	}()
 
 	outcome, err := s.run(ctx)
-	answering.Lock()
+	late, stopLate := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stopLate()
+	saved := s.finish(outcome, err)
+	if saved {
+		return nil
+	}
+	end()
+	return s.keeper.insist(late, s.state)
+}
+
+// finish reports the end of run: to the starter if it still waits, and otherwise in the record. It returns false if the
+// record is yet to be written. The state does not change afterwards.
+func (s *supervisor) finish(outcome wproto.Outcome, err error) bool {
+	s.answering.Lock()
+	defer s.answering.Unlock()
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.job = nil
 	if s.starter != nil {
 		err = cmp.Or(err, s.fault, outcome.Err(), errors.New("the job ended without having started"))
 		_ = os.RemoveAll(string(s.Dir))
 		s.answer(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)}.Reply().Error)
-		return err
+		return true
 	}
 	s.state.finish(outcome)
-	return s.save()
+	return s.saveLocked() == nil
 }
 
 // run returns once the job and its pool have stopped.
@@ -109,18 +140,19 @@ func (s *supervisor) run(ctx context.Context) (none wproto.Outcome, _ error) {
 	if err != nil {
 		return none, err
 	}
-	// Without O_NONBLOCK, a FIFO that has no reader would hang the start.
-	log, err := os.OpenFile(s.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o600)
+	log, err := s.openLog()
 	if err != nil {
 		return none, fmt.Errorf("cannot open the log: %w", err)
 	}
 	s.log = hclog.New(&hclog.LoggerOptions{Output: log})
 	cfg.Logger = s.log
-	s.state = Job{Log: s.Log, Program: s.Program, Method: s.Method, Name: s.Name, Tag: s.Tag, Status: wproto.Pending, Started: time.Now()}
-	if err := s.Dir.listen(s.grant); err != nil {
-		return none, err
+	s.state = Job{Log: s.Log, Program: s.Program, Method: req.Method, Name: req.Name, Tag: req.Tag, Status: wproto.Pending, Started: time.Now()}
+	err = cmp.Or(s.keeper.open(), s.Dir.listen(controlSocket, s.serve))
+	if err != nil {
+		return none, s.Dir.unwritable(err)
 	}
-	if err := s.Dir.write(s.state); err != nil { // a job that cannot be recorded is not begun
+	err = s.keeper.save(s.state)
+	if err != nil { // a job that cannot be recorded is not begun
 		return none, err
 	}
 	pool, err := spawner.NewPool(ctx, cfg)
@@ -156,13 +188,14 @@ func (s *supervisor) started(pid int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state.PID, s.state.Status = pid, wproto.Running
-	if err := s.save(); s.starter == nil {
-		return
-	} else if s.fault = cmp.Or(s.fault, err); s.fault != nil {
+	_ = s.saveLocked() // the job has begun, and must not be reported as one that did not
+	switch {
+	case s.starter == nil:
+	case s.fault != nil:
 		s.job.Cancel()
-		return
+	default:
+		s.answer(nil)
 	}
-	s.answer(nil)
 }
 
 func (s *supervisor) answer(refusal *protocol.Error) {
@@ -171,12 +204,25 @@ func (s *supervisor) answer(refusal *protocol.Error) {
 	s.starter = nil
 }
 
-func (s *supervisor) save() error {
-	err := s.Dir.write(s.state)
+func (s *supervisor) saveLocked() error {
+	err := s.keeper.save(s.state)
 	if err != nil {
-		s.log.Error("cannot write the job's record", "error", err)
+		s.log.Error("the supervisor holds the job's state in memory", "error", err)
 	}
 	return err
+}
+
+// serve answers a client's wish, or keeps one that has none waiting until the job has ended.
+func (s *supervisor) serve(conn net.Conn) {
+	defer context.AfterFunc(s.ended, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	var w wish
+	err := json.NewDecoder(conn).Decode(&w)
+	if err != nil {
+		return
+	}
+	s.answering.RLock()
+	defer s.answering.RUnlock()
+	_ = json.NewEncoder(conn).Encode(s.grant(w)) // the client may have left
 }
 
 func (s *supervisor) grant(w wish) verdict {
@@ -194,7 +240,7 @@ func (s *supervisor) grant(w wish) verdict {
 	}
 	if status := s.job.Status(); status != s.state.Status && (status == wproto.Paused || status == wproto.Running) {
 		s.state.Status = status
-		_ = s.save() // the signal was sent all the same
+		_ = s.saveLocked() // the signal was sent all the same
 	}
 	return verdict{}
 }
