@@ -21,8 +21,8 @@ func init() {
 	})
 }
 
-// Encode encodes v as encoding/json would, except that it refuses strings that are not UTF-8 and structs with no
-// exported field, and writes a nil slice or map as an empty one. Each []byte becomes a blob.
+// Encode encodes v as encoding/json would, except that it refuses strings that are not UTF-8 and structs with only
+// unexported fields, and writes a nil slice or map as an empty one. Each []byte becomes a blob.
 // A Payload is returned as it is, and nil as absent.
 func Encode(v any) (Payload, error) {
 	switch v := v.(type) {

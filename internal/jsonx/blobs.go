@@ -72,7 +72,7 @@ func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob)
 					*p = join(bytes.Clone(raw), c.within(raw))
 				}
 				return err
-			}), exactly)))
+			}), numbers)))
 		return c
 	}
 }
@@ -84,14 +84,18 @@ func (c *coder) done() {
 
 // MarshalBlobs is Marshal, with a blob for each []byte. The bytes are copied, so the caller can reuse them.
 func MarshalBlobs(v any) ([]byte, []Blob, error) {
-	if holds(v)&(holdsAny|holdsBytes) == 0 {
-		data, err := Marshal(v)
+	h, err := survey(v)
+	if err != nil {
+		return nil, nil, err
+	}
+	if h&holdsBytes == 0 {
+		data, err := marshal(v, h)
 		return data, nil, err
 	}
 	c := coders.Get().(*coder)
 	defer c.done()
-	data, err := json.Marshal(v, c.encode)
-	return data, c.blobs, explain(err)
+	data, err := marshalWith(v, c.encode)
+	return data, c.blobs, err
 }
 
 func (c *coder) writeBytes(enc *jsontext.Encoder, data []byte) error {
@@ -160,25 +164,21 @@ const (
 	Take                   // the caller has the only use of the blobs, so they need no copy
 )
 
-// UnmarshalBlobs is Unmarshal. A []byte gets a blob's bytes, and any other target its base64.
-func UnmarshalBlobs(data []byte, blobs []Blob, v any, mode Mode) error {
-	known := mode&Known != 0
-	if len(blobs) > 0 && holds(v)&holdsBytes != 0 {
-		c := coders.Get().(*coder)
-		defer c.done()
-		c.byRef, c.take = index(blobs), mode&Take != 0 && holds(v)&holdsCarrier == 0
-		refs := 0
-		for range c.refs(data) {
-			refs++
-		}
-		if json.Unmarshal(data, v, c.decode, json.RejectUnknownMembers(known)) == nil && c.uses == refs {
-			return nil
-		}
+// unmarshalRefs decodes with no detour through base64. It reports whether that worked, and every blob found a []byte.
+func unmarshalRefs(data []byte, blobs []Blob, v any, h content, mode Mode) bool {
+	c := coders.Get().(*coder)
+	defer c.done()
+	c.byRef, c.take = index(blobs), mode&Take != 0 && h&holdsCarrier == 0
+	refs := 0
+	for range c.refs(data) {
+		refs++
 	}
-	if data = Inline(data, blobs); known {
-		return UnmarshalKnown(data, v)
+	s := &scan{data: data}
+	if s.run(reflect.ValueOf(v)) != nil {
+		return false
 	}
-	return Unmarshal(data, v)
+	err := json.Unmarshal(s.rewritten(), v, c.decode, json.RejectUnknownMembers(mode&Known != 0))
+	return err == nil && c.uses == refs
 }
 
 func (c *coder) readBytes(dec *jsontext.Decoder, target *[]byte) error {

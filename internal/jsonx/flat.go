@@ -53,8 +53,11 @@ var simpleTag = regexp.MustCompile(`^\w*(,omitempty)?$`)
 
 // isFlat is given the types that t lies within, since a recursive type can hold a cycle.
 func isFlat(t reflect.Type, within []reflect.Type) bool {
-	if slices.Contains(within, t) || slices.ContainsFunc(codecs, reflect.PointerTo(t).Implements) {
+	if slices.Contains(within, t) || marshals(reflect.PointerTo(t)) || Unmarshals(t) {
 		return false
+	}
+	if t.Size() == 0 && len(within) > 0 && within[len(within)-1].Kind() != reflect.Pointer {
+		return false // the library misjudges the layout of what holds it, and crashes
 	}
 	switch t.Kind() {
 	case reflect.Bool, reflect.String, reflect.Float64, reflect.Int, reflect.Int16, reflect.Int32, reflect.Int64,

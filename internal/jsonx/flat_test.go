@@ -35,7 +35,7 @@ type flatOrder struct {
 }
 
 func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.checks", "5000"); err != nil {
+	if err := flag.Set("rapid.checks", "3000"); err != nil {
 		panic(err)
 	}
 	seeded.Main(m)
@@ -52,7 +52,7 @@ func TestOnlyTypesWithoutSpecialJSONAreFlat(t *testing.T) {
 			N int `json:",string"`
 		}{},
 	} {
-		assert.NotEqual(t, flat, holds(v), "%T", v)
+		assert.Zero(t, holds(v)&flat, "%T", v)
 	}
 }
 

@@ -78,7 +78,7 @@ func TestWhatHasNoJSONFormIsRefusedWithItsPlace(t *testing.T) {
 		"UTF-8":     []string{"\xff"},
 		"chan int":  make(chan int),
 		"exported":  struct{ hidden int }{1},
-		"not a num": json.Number("true"),
+		"as JSON n": json.Number("true"),
 	} {
 		_, err := jsonx.Marshal(v)
 		assert.ErrorContains(t, err, want)
@@ -117,11 +117,12 @@ func TestAnInterfaceNeverRoundsAnInteger(t *testing.T) {
 	assert.Error(t, jsonx.Unmarshal([]byte(`1e999`), new(any)))
 }
 
-func TestUnmarshalKnownRefusesOnlyOutermostNames(t *testing.T) {
+func TestUnmarshalKnownRefusesNamesAtAnyDepth(t *testing.T) {
 	var got struct{ A inner }
-	require.NoError(t, jsonx.UnmarshalKnown([]byte(`{"a":{"extra":1,"inner":2}}`), &got))
+	require.NoError(t, jsonx.UnmarshalKnown([]byte(`{"a":{"inner":2}}`), &got))
 	assert.Equal(t, 2, got.A.Inner)
-	assert.EqualError(t, jsonx.UnmarshalKnown([]byte(`{"a":{"extra":1},"b":1}`), &got), "at b: unknown name")
+	assert.EqualError(t, jsonx.UnmarshalKnown([]byte(`{"a":{},"b":1}`), &got), "at b: unknown name")
+	assert.EqualError(t, jsonx.UnmarshalKnown([]byte(`{"a":{"extra":1},"b":1}`), &got), "at a.extra: unknown name")
 }
 
 func TestMembersAndDepthSeeThroughStrings(t *testing.T) {

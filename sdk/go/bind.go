@@ -1,9 +1,9 @@
 package worker
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,89 +16,80 @@ import (
 
 // binder decodes params for one handler.
 type binder struct {
-	isStruct    bool
-	params      []protocol.Param // the struct's fields
-	anyRequired bool
+	kind   reflect.Kind     // of the params; Invalid if they decode themselves
+	params []protocol.Param // a struct's fields
+	most   int              // how many arguments a struct or an array takes
 }
 
-func newBinder[P any]() *binder {
-	t := reflect.TypeFor[P]()
+func newBinder(t reflect.Type) *binder {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	b := &binder{isStruct: t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())}
-	if b.isStruct {
-		b.addFields(t)
+	if jsonx.Unmarshals(t) {
+		return &binder{}
+	}
+	b := &binder{kind: t.Kind()}
+	switch b.kind {
+	case reflect.Array:
+		b.most = t.Len()
+	case reflect.Struct:
+		for _, f := range jsonx.Fields(t) {
+			b.params = append(b.params, protocol.Param{Name: f.Name, Type: typeName(f.Type), Required: f.Required})
+		}
+		b.most = len(b.params)
 	}
 	return b
 }
 
-func (b *binder) addFields(t reflect.Type) {
-	for f := range t.Fields() {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		inner := f.Type
-		if inner.Kind() == reflect.Pointer {
-			inner = inner.Elem()
-		}
-		switch {
-		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct:
-			if inner != t {
-				b.addFields(inner)
-			}
-		case f.IsExported() && f.Tag.Get("json") != "-":
-			required := f.Tag.Get("wproto") == "required"
-			typeName := f.Type.String()
-			if inner.Kind() == reflect.String && inner != reflect.TypeFor[json.Number]() {
-				typeName = "string" // a caller cannot tell that from a type's own name
-			}
-			b.params = append(b.params, protocol.Param{Name: cmp.Or(name, f.Name), Type: typeName, Required: required})
-			b.anyRequired = b.anyRequired || required
-		}
+func typeName(t reflect.Type) string {
+	inner := t
+	if inner.Kind() == reflect.Pointer {
+		inner = inner.Elem()
 	}
+	if inner.Kind() == reflect.String && inner != reflect.TypeFor[json.Number]() {
+		return "string" // a caller cannot tell that from a type's own name
+	}
+	return t.String()
 }
 
 func (b *binder) bind(params wproto.Payload, target any) *wproto.Error {
-	if !b.isStruct {
-		return invalid(params.Decode(target))
-	}
 	data, blobs := params.Parts()
-	if data[0] != '{' {
-		var err error
-		if data, err = b.byName(data); err != nil {
-			return invalid(err)
-		}
-	}
-	if err := jsonx.UnmarshalBlobs(data, blobs, target, jsonx.Known|jsonx.Take); err != nil || !b.anyRequired {
+	values, err := b.arguments(data)
+	switch {
+	case err != nil:
 		return invalid(err)
+	case b.kind == reflect.Invalid:
+		return invalid(params.Decode(target))
+	case b.kind != reflect.Struct:
+		return invalid(jsonx.UnmarshalBlobs(data, blobs, target, jsonx.Known))
+	case data[0] != '{':
+		data = b.byName(values)
 	}
-	var given []string
-	for name := range jsonx.Members(data) {
-		given = append(given, name)
-	}
-	for _, p := range b.params {
-		if p.Required && !slices.ContainsFunc(given, func(name string) bool { return strings.EqualFold(name, p.Name) }) {
-			return invalid(&jsonx.Error{Path: []string{p.Name}, Reason: "missing"})
-		}
-	}
-	return nil
+	return invalid(jsonx.UnmarshalBlobs(data, blobs, target, jsonx.Known|jsonx.Take))
 }
 
-// byName rewrites positional or absent params as an object.
-func (b *binder) byName(data []byte) ([]byte, error) {
-	object := []byte("{")
-	if data[0] == '[' {
-		values := slices.Collect(jsonx.Elements(data))
-		if len(values) > len(b.params) {
-			return nil, peer.Errorf(0, "got %d arguments, but the method takes %d", len(values), len(b.params))
-		}
-		for i, value := range values {
-			if i > 0 {
-				object = append(object, ',')
-			}
-			object = append(append(jsonx.AppendString(object, b.params[i].Name), ':'), value...)
-		}
+// arguments returns the params that a struct or an array is given by position.
+func (b *binder) arguments(data []byte) ([][]byte, error) {
+	if data[0] != '[' || b.kind != reflect.Struct && b.kind != reflect.Array {
+		return nil, nil
 	}
-	return append(object, '}'), nil
+	values := slices.Collect(jsonx.Elements(data))
+	if len(values) > b.most {
+		return nil, fmt.Errorf("got %d arguments, but the method takes %d", len(values), b.most)
+	}
+	return values, nil
+}
+
+// byName writes a struct's arguments as an object.
+func (b *binder) byName(values [][]byte) []byte {
+	object := []byte("{")
+	for i, value := range values {
+		if i > 0 {
+			object = append(object, ',')
+		}
+		object = append(append(jsonx.AppendString(object, b.params[i].Name), ':'), value...)
+	}
+	return append(object, '}')
 }
 
 func invalid(err error) *wproto.Error {

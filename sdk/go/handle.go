@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/wproto/wproto"
@@ -22,10 +23,12 @@ type Option func(*protocol.Method)
 // Doc gives a method the text that `wproto describe` shows.
 func Doc(text string) Option { return func(m *protocol.Method) { m.Doc = text } }
 
-// Handle registers fn as the method name. It panics if the name is taken or starts with "rpc.".
+// Handle registers fn as the method name. It panics if the name is taken or starts with "rpc.", or if P holds a wproto
+// tag that would have no effect.
 //
-// Params are decoded into P as encoding/json would. If P is a struct, an array fills its fields in order, an unknown
-// name is refused, and a field that is left out keeps its zero value unless it has the tag `wproto:"required"`.
+// Params are decoded into P as encoding/json would. If P is a struct, an array fills its fields in order. In every
+// struct that P holds, an unknown name is refused, and a field that is left out keeps its zero value unless it has the
+// tag `wproto:"required"`. For a field that cannot be nil, null counts as left out.
 //
 // ctx ends when the job is cancelled or out of time. An error or a panic fails the job; see [Error].
 func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, params P) (R, error), opts ...Option) {
@@ -49,7 +52,10 @@ func register[P any](w *Worker, name string, opts []Option, fn func(context.Cont
 	if w.methods == nil {
 		w.methods = map[string]method{}
 	}
-	b := newBinder[P]()
+	if err := checkTags(reflect.TypeFor[P](), map[reflect.Type]bool{}); err != nil {
+		panic(fmt.Sprintf("worker: method %q: %v", name, err))
+	}
+	b := newBinder(reflect.TypeFor[P]())
 	about := protocol.Method{Name: name, Params: b.params}
 	for _, opt := range opts {
 		opt(&about)

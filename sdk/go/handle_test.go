@@ -8,6 +8,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,6 +74,105 @@ func TestParamsThatDoNotFitNameTheParameter(t *testing.T) {
 		assert.Equal(t, want.param, e.Param)
 		assert.Contains(t, e.Message, want.message)
 	}
+}
+
+type line struct {
+	SKU  string  `json:"sku" wproto:"required"`
+	Note *string `wproto:"required"`
+	Sub  []line
+}
+
+type basket struct {
+	sync.Mutex
+	First  line
+	Last   *line
+	Lines  []line
+	Pair   [2]*line
+	ByName map[string][]line
+	Data   []byte
+	Free   any
+}
+
+func TestNestedStructsAreHeldToTheirNamesAndTags(t *testing.T) {
+	w := worker.New()
+	worker.Handle(w, "basket", func(context.Context, *basket) (any, error) { return nil, nil })
+	worker.Handle(w, "lines", identity[[]line])
+	worker.Handle(w, "named", identity[map[string]line])
+	worker.Handle(w, "pair", identity[[2]int])
+	for _, c := range [][3]string{
+		{"basket", `{"first":null,"last":null,"lines":[OK],"pair":[null,OK],"byName":{"a":[OK]},"free":{"any":{}}}`, ""},
+		{"basket", `{"first":{"note":"n"}}`, `"first.sku": missing`},
+		{"basket", `{"first":{"sku":null,"note":"n"}}`, `"first.sku": missing`},
+		{"basket", `{"last":{"SKU":"a"}}`, `"last.Note": missing`},
+		{"basket", `{"last":[]}`, `"last.sku": missing`},
+		{"basket", `{"lines":[OK,null]}`, `"lines.1.sku": missing`},
+		{"basket", `{"pair":[OK,{}]}`, `"pair.1.sku": missing`},
+		{"basket", `{"byName":{"a":[{"sku":"a","note":null,"sub":[{}]}]}}`, `"byName.a.0.sub.0.sku": missing`},
+		{"basket", `[OK,{"skew":"a"}]`, `"Last.skew": unknown name`},
+		{"basket", `{"byName":{"a":[OK,{"x":1}]}}`, `"byName.a.1.x": unknown name`},
+		{"lines", `[OK,{}]`, `"1.sku": missing`},
+		{"lines", `[{"x":1}]`, `"0.x": unknown name`},
+		{"named", `{"a":{"x":1}}`, `"a.x": unknown name`},
+		{"pair", `[1,2,3]`, "got 3 arguments, but the method takes 2"},
+	} {
+		_, err := call[any](t, w, c[0], strings.ReplaceAll(c[1], "OK", `{"sku":"a","note":null}`))
+		if c[2] == "" {
+			assert.NoError(t, err)
+			continue
+		}
+		assert.ErrorIs(t, err, wproto.ErrInvalidParams, c[1])
+		assert.ErrorContains(t, err, c[2])
+	}
+}
+
+type Ping struct {
+	*Pong
+	A int
+}
+
+type Pong struct {
+	*Ping
+	A, B int
+}
+
+func TestAShadowedFieldTakesNoPosition(t *testing.T) {
+	w := worker.New()
+	worker.Handle(w, "m", identity[Ping])
+	assert.Equal(t, Ping{Pong: &Pong{B: 1}, A: 2}, testkit.Call[Ping](t, w, "m", 1, 2))
+}
+
+type selfDecoding struct {
+	N int `wproto:"required"`
+}
+
+func (*selfDecoding) UnmarshalJSON([]byte) error { return nil }
+
+func refusal[P any]() (message any) {
+	defer func() { message = recover() }()
+	worker.Handle(worker.New(), "m", identity[P])
+	return nil
+}
+
+func TestHandleRefusesATagThatWouldHaveNoEffect(t *testing.T) {
+	type misspelt struct {
+		N int `wproto:"requierd"`
+	}
+	assert.Contains(t, refusal[misspelt](), "field N of worker_test.misspelt has the tag `wproto:\"requierd\"`")
+	assert.Contains(t, refusal[struct{ Deep map[string][]*misspelt }](), "requierd")
+	assert.Contains(t, refusal[struct{ misspelt }](), "requierd")
+	assert.Contains(t, refusal[struct {
+		N int `json:"n" Wproto:"required"`
+	}](), "the only wproto tag")
+	assert.Contains(t, refusal[struct {
+		N int `json:"-" wproto:"required"`
+	}](), "no name in JSON")
+	assert.Contains(t, refusal[struct {
+		Page `wproto:"required"`
+	}](), "no name in JSON")
+	assert.Contains(t, refusal[[]selfDecoding](), "its own unmarshal method")
+	assert.Nil(t, refusal[struct {
+		N int `json:"wproto"`
+	}]())
 }
 
 func TestHandleRefusesANameThatIsTaken(t *testing.T) {
