@@ -34,7 +34,8 @@ test: build $(NODE_TOOLS)
 # make chaos [SEED=n] [JOBS=n] [CLUSTER_JOBS=n]
 chaos:
 	@scripts/need php-cli nats-server@$(NATS_VERSION)
-	go test ./internal/chaos -count=1 -v -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
+	@scripts/need nodejs python3
+	go test ./internal/chaos -count=1 -v -timeout 0 -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
 	go test ./internal/clusterchaos -count=1 -v -jobs $(or $(CLUSTER_JOBS),100000)
 
 lint: $(NODE_TOOLS)

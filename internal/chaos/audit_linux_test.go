@@ -1,135 +1,310 @@
 package chaos
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
-	"sync/atomic"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+	"slices"
+	"strings"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/spawner"
 )
 
-func (c *card) status() wproto.Status { return wproto.Outcome{Error: c.err}.Status() }
+// poisonExit is the status of a fragile worker that has read a poisoned request.
+const poisonExit = 9
 
-// checkCounts requires that the pool has counted the same outcomes as its callers got.
-func (tr *trial) checkCounts() {
-	got := map[wproto.Status]uint64{}
-	for i := range tr.deck {
-		if c := &tr.deck[i]; c.isJob() {
-			got[c.status()]++
-		}
-	}
-	stats := tr.pool.Stats()
-	maps.DeleteFunc(stats.Outcomes, func(_ wproto.Status, n uint64) bool { return n == 0 })
-	assert.Equal(tr.t, got, stats.Outcomes)
-	assert.Zero(tr.t, stats.Queued+stats.Running)
+// auditor holds each outcome of a round against the ledger, and against what the test did.
+type auditor struct {
+	*round
+	doomed map[int]string // the processes in which a job started that ends them, and how it does
+	// bloated are the workers that the memory limit killed with no such job. Each bloated request can cause two.
+	bloated map[int]bool
+	bloats  int
+	victims map[int]int // how many jobs each death is blamed for
 }
 
-// start is where a job began, and is zero if it did not. The two pids differ for a job in a fork.
-type start struct{ worker, process int }
+func (r *round) audit() {
+	a := auditor{round: r, doomed: map[int]string{}, bloated: map[int]bool{}, victims: map[int]int{}}
+	for _, c := range r.deck {
+		a.noteDoom(c)
+	}
+	for _, c := range r.deck {
+		a.auditCard(c)
+	}
+	for pool, want := range r.counts {
+		got := pool.Stats().Outcomes
+		if !want.allows(got) {
+			r.fault(nil, "a pool counts the outcomes %v, and its callers %+v", got, *want)
+		}
+		*want = counts{heard: maps.Clone(got)}
+	}
+}
 
-// audit holds each outcome against the ledger, in which the jobs have recorded their own starts.
-func (tr *trial) audit() {
-	starts, pids := make([]start, len(tr.deck)), map[int]bool{}
-	for _, line := range testkit.Lines(tr.t, filepath.Join(tr.dir, "ledger")) {
-		var id int
+func (a *auditor) noteDoom(c *card) {
+	if c.kind == bloat {
+		a.bloats++
+	}
+	for _, at := range c.starts {
+		if c.kind.act == "exit" && at.attempt < goodAttempt {
+			a.doomed[at.process] = "an exit"
+		}
+		if c.kind == hog {
+			a.doomed[at.worker], a.doomed[at.process] = "the memory limit", "the memory limit"
+		}
+	}
+}
+
+// counts is what a pool's Stats should say.
+type counts struct {
+	heard   map[wproto.Status]uint64
+	unheard uint64 // nested jobs that may have had an outcome, which no parent passed on
+}
+
+func newCounts() *counts { return &counts{heard: map[wproto.Status]uint64{}} }
+
+func (n *counts) allows(got map[wproto.Status]uint64) bool {
+	for status, heard := range n.heard {
+		if got[status] < heard {
+			return false
+		}
+	}
+	var more uint64
+	for status, counted := range got {
+		more += counted - n.heard[status]
+	}
+	return more <= n.unheard
+}
+
+func (a *auditor) poolOf(c *card) *spawner.Pool {
+	if c.named {
+		return a.other
+	}
+	return a.pool
+}
+
+func (a *auditor) auditCard(c *card) {
+	if c.effect != "" {
+		a.seen.add(c.kind, c.effect)
+	}
+	if len(c.starts) > 1 {
+		a.seen.add(c.kind, "tried again")
+	}
+	if c.parent != nil && c.ms == testkit.Forever && len(c.starts) > 0 {
+		a.seen.add(c.parent.kind, "stopped its child") // or the pool would not be idle
+	}
+	if c.parent != nil && len(c.parent.starts) == 0 && len(c.starts) > 0 {
+		a.fault(c, "started, and its parent did not")
+	}
+	counts := a.counts[a.poolOf(c)]
+	if c.parent != nil && !c.named && len(c.tries) == 0 {
+		counts.unheard++
+		return
+	}
+	if len(c.tries) > c.attempts() || slices.ContainsFunc(c.starts, func(at start) bool { return at.attempt > len(c.tries) }) {
+		a.fault(c, "had a try that nobody asked for")
+	}
+	for _, y := range c.tries {
+		// The host can turn a nested job away before it is any pool's.
+		if c.parent != nil && y.job == nil && deniesStart(y.outcome.Error) {
+			counts.unheard++
+		} else {
+			counts.heard[y.outcome.Status()]++
+		}
 		var at start
-		_, err := fmt.Sscan(line, &id, &at.worker, &at.process)
-		require.NoError(tr.t, err)
-		if starts[id].worker != 0 {
-			tr.fault("job %d started twice, in %+v and %+v", id, starts[id], at)
+		for _, s := range c.starts {
+			if s.attempt == y.attempt {
+				at = s
+			}
 		}
-		starts[id], pids[at.worker], pids[at.process] = at, true, true
-	}
-	for pid := range pids { // an orphan is no longer a descendant, so the levels would miss it
-		if dir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); dir == tr.dir {
-			tr.fault("process %d outlived its pool", pid)
+		problem := a.judge(c, y, at)
+		if problem != "" {
+			a.fault(c, "%s, in attempt %d", problem, y.attempt)
 		}
 	}
-	for id, at := range starts {
-		c := &tr.deck[id]
-		if !c.isJob() {
-			continue
-		}
-		tr.seen.add(string(c.status()), 1)
-		if problem := tr.judge(id, c, at); problem != "" {
-			tr.fault("job %d (%s, %d ms, started in %+v) %s: %s, %#v", id, c.kind, c.ms, at, problem, c.status(), c.err)
-		}
-	}
-	assert.Zero(tr.t, tr.faults.Load(), "faults")
 }
 
-// judge says what is wrong with a job's outcome, if anything.
-func (tr *trial) judge(id int, c *card, at start) string {
-	e, pid := c.err, at.worker
-	switch n := atomic.LoadInt32(&c.outcomes); {
-	case n != 1:
-		return fmt.Sprintf("had %d outcomes", n)
-	case e == nil && (pid == 0 || at != c.at):
-		return "completed where it did not start"
-	case e == nil && (c.ms == testkit.Forever || c.kind == fail || c.kind == exit || c.kind == hang):
-		return "cannot have completed"
-	case e == nil:
-		if c.kind == flood {
-			tr.seen.add("flooded", 1)
+// deniesStart reports whether an error says that the handler did not run.
+func deniesStart(e *wproto.Error) bool {
+	return e != nil && (e.NotStarted || e.Is(wproto.ErrRejected) || e.Is(wproto.ErrMethodNotFound) || e.Is(wproto.ErrInvalidParams))
+}
+
+// judge says what is wrong with the outcome of a try, if anything. at is zero if the try did not start.
+func (a *auditor) judge(c *card, y *try, at start) string {
+	e, started := y.outcome.Error, at.worker != 0
+	if y.job != nil {
+		now, _ := y.job.Outcome()
+		if code(now.Error) != code(e) || y.job.Status() != y.outcome.Status() {
+			return "changed its outcome"
 		}
-		return ""
-	case pid != 0 && (!c.accepted || e.NotStarted || e.Is(wproto.ErrRejected) || c.kind == unknownMethod || c.kind == badParams):
-		return "started, though it was reported as not started"
-	case pid != 0 && e.Is(wproto.ErrCrashed) && e.PID != pid && e.PID != at.process:
-		return "was blamed on the death of another process"
 	}
-	cause := tr.cause(id, c, pid != 0)
+	switch {
+	case y.outcomes != 1:
+		return fmt.Sprintf("had %d outcomes", y.outcomes)
+	case !started && (e == nil || c.streamed):
+		return "gave a value, and did not start"
+	case e == nil:
+		a.seen.add(c.kind, "completed")
+		return a.judgeResult(c, y, at)
+	case started && (y.refused || deniesStart(e)):
+		return "started, though it was reported as not started"
+	case started && e.Is(wproto.ErrCrashed) && e.PID != at.worker && e.PID != at.process:
+		return "was blamed on the death of another process"
+	case e.Is(wproto.ErrTimeout) && c.parent == nil && y.job != nil && y.job.Times().Finished.Sub(y.job.Times().Submitted) < c.delay:
+		return "timed out before its limit"
+	}
+	cause := a.cause(c, y, started)
 	if cause == "" {
 		return "ended so through nothing that was done to it"
 	}
-	tr.seen.add(cause, 1)
+	a.seen.add(c.kind, cause)
 	return ""
 }
 
-// cause names what the test did that explains a job's error, or returns "". No job is excused as the neighbour of one
+// result is what the methods "mirror" and "nest" return. "run" returns At alone.
+type result struct {
+	At       [3]int // id, attempt and pid
+	Data     []byte
+	Children []struct {
+		Result wproto.Payload
+		Error  *wproto.Error
+	}
+}
+
+func (a *auditor) judgeResult(c *card, y *try, at start) string {
+	acted := y.attempt < goodAttempt && slices.Contains([]string{"fail", "exit", "hang", "poison"}, c.kind.act)
+	if acted || c.ms == testkit.Forever || c.is(bloat, leftStream, noOutput, unknownMethod, badParams) {
+		return "cannot have completed"
+	}
+	if y.job != nil && y.job.PID() != at.worker && y.job.PID() != at.process {
+		return fmt.Sprintf("completed in process %d, where it did not start", y.job.PID())
+	}
+	if c.told != 0 && c.told != at.process && c.told != at.worker {
+		return fmt.Sprintf("was said to start in process %d", c.told)
+	}
+	var got result
+	var err error
+	switch c.kind.method {
+	case "stream":
+		return ""
+	case "run":
+		err = y.outcome.Result.Decode(&got.At)
+	default:
+		err = y.outcome.Result.Decode(&got)
+	}
+	switch {
+	case err != nil || got.At != [3]int{c.id, y.attempt, at.process}:
+		return fmt.Sprintf("got the result of another: %v (%v)", got.At, err)
+	case c.kind.method == "mirror" && !bytes.Equal(got.Data, c.blob()):
+		return fmt.Sprintf("got back %d bytes that differ from its %d", len(got.Data), c.size)
+	case c.kind.method == "nest" && c.kind != leavingParent:
+		return a.hearChildren(c, got)
+	}
+	return ""
+}
+
+// hearChildren gives nested jobs the outcomes that their parent passed on, which are judged in their turn.
+func (a *auditor) hearChildren(c *card, got result) string {
+	if len(got.Children) != len(c.children) {
+		return fmt.Sprintf("heard from %d nested jobs of %d", len(got.Children), len(c.children))
+	}
+	all := len(c.children) > 0
+	for i, nested := range c.children {
+		heard := wproto.Outcome(got.Children[i])
+		all = all && heard.Error == nil
+		if len(nested.tries) == 0 {
+			nested.tries = []*try{{attempt: 1, outcome: heard, outcomes: 1}}
+			continue
+		}
+		y := nested.tries[0]
+		if code(heard.Error) != code(y.outcome.Error) && !a.stoppedWith(c) {
+			return fmt.Sprintf("heard %v from nested job %d", heard.Error, nested.id)
+		}
+		if heard.Error == nil {
+			y.outcome = heard
+		}
+	}
+	if all {
+		a.seen.add(c.kind, "heard from both pools")
+	}
+	return ""
+}
+
+// stoppedWith reports whether the jobs that are nested in c had cause to be stopped.
+func (a *auditor) stoppedWith(c *card) bool {
+	if c == nil {
+		return false
+	}
+	completed := len(c.tries) > 0 && c.tries[0].outcome.Error == nil
+	return !completed || c.kind != parent || a.ending == closePool || a.stoppedWith(c.parent)
+}
+
+// cause names what the test did that explains a try's error, or returns "". No job is excused as the neighbour of one
 // that had to be killed: each ends well within the bound for which such a kill waits.
-func (tr *trial) cause(id int, c *card, started bool) string {
-	e, status := c.err, c.status()
+func (a *auditor) cause(c *card, y *try, started bool) string {
+	e, status := y.outcome.Error, y.outcome.Status()
 	ownStop := status == wproto.Cancelled && c.cancelled ||
 		status == wproto.TimedOut && (c.hasRunLimit() || c.kind == queueLimit && e.NotStarted)
 	switch {
-	case ownStop && c.kind == endContext:
-		return "stopped by its context"
 	case ownStop && c.kind == hang && started:
 		return "stopped by force"
 	case ownStop && e.NotStarted:
 		return string(status) + " while waiting"
-	case ownStop:
+	case ownStop && started:
 		return string(status) + " while running"
-	case e.Is(wproto.ErrMethodNotFound) && c.kind == unknownMethod, e.Is(wproto.ErrInvalidParams) && c.kind == badParams:
-		return string(c.kind)
-	case status == wproto.Failed && c.kind == fail && started && e.Message == fmt.Sprintf("job %d failed", id):
-		return "failed in its handler"
-	case e.Is(wproto.ErrQueueFull) && c.kind == noWait:
+	case ownStop:
+		return string(status) + " as it started"
+	case (status == wproto.Cancelled || status == wproto.TimedOut) && a.stoppedWith(c.parent):
+		return "stopped with its parent"
+	case e.Is(wproto.ErrMethodNotFound) && c.kind == unknownMethod,
+		e.Is(wproto.ErrInvalidParams) && c.kind == badParams,
+		e.Code == protocol.CodeUnavailable && c.kind == noOutput:
+		return "refused"
+	case status == wproto.Failed && c.kind.act == "fail" && started && e.Message == fmt.Sprintf("job %d failed", c.id):
+		return "failed"
+	case e.Is(wproto.ErrQueueFull) && (c.kind == noWait || c.parent != nil):
 		return "queue full"
-	case tr.killedUnder(e):
-		return string(status) + " by a kill"
+	case e.Is(wproto.ErrClosed) && a.ending != nil && (y.refused || a.ending == closePool),
+		status == wproto.Cancelled && a.ending == closePool:
+		return "pool closed"
 	case status == wproto.Crashed && c.signalled && e.Signal == "SIGHUP":
 		return "crashed by its signal"
-	case status == wproto.Crashed && c.kind == exit && started:
-		return "crashed by its exit"
+	case status == wproto.Crashed || e.Is(wproto.ErrNoWorker): // the second, if it was next to start at two deaths
+		return a.causeOfDeath(c, e)
 	}
 	return ""
 }
 
-// killedUnder reports whether a job crashed, or was turned away as next to start, because the test killed a worker.
-func (tr *trial) killedUnder(err error) bool {
-	e, ok := errors.AsType[*wproto.Error](err)
-	if !ok {
-		return false
+// causeOfDeath names what the test did to the process that an error blames, or returns "".
+func (a *auditor) causeOfDeath(c *card, e *wproto.Error) string {
+	slots := 1
+	if a.shared && !c.named {
+		slots = sharedSlots
 	}
-	_, killed := tr.killed.Load(e.PID)
-	return killed && e.Signal == "SIGKILL" && (e.Is(wproto.ErrCrashed) || e.Is(wproto.ErrNoWorker))
+	a.victims[e.PID]++
+	if a.victims[e.PID] > slots && (!a.forks || a.doomed[e.PID] == "") { // forks are so many that their pids come round
+		a.fault(c, "is one of more jobs than process %d had slots for, that are blamed on its death", e.PID)
+	}
+	by := string(e.Status()) + " by "
+	_, killed := a.killed.Load(e.PID)
+	switch {
+	case killed && e.Signal == "SIGKILL":
+		return by + "a kill"
+	case a.doomed[e.PID] != "":
+		return by + a.doomed[e.PID]
+	case a.fragile && e.ExitCode != nil && *e.ExitCode == poisonExit:
+		return by + "poison"
+	case e.Signal != "SIGKILL" || !strings.Contains(e.Message, "memory limit"):
+		return ""
+	}
+	a.bloated[e.PID] = true
+	switch {
+	case len(a.bloated) > 2*a.bloats:
+		return ""
+	case c.kind == bloat:
+		return "killed its reader"
+	}
+	return by + "a bloated request"
 }

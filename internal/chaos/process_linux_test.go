@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -16,7 +18,7 @@ import (
 	"github.com/wproto/wproto/internal/testkit"
 )
 
-// heapSlack allows for what the runtime keeps, and for the errors in the deck.
+// heapSlack allows for what the runtime keeps.
 const heapSlack = 3 << 20
 
 // pidfd names one process, even after its pid has been reused.
@@ -66,15 +68,41 @@ type level struct {
 func measure(t require.TestingT) level {
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	require.NoError(t, err)
-	entries, err := os.ReadDir("/proc")
-	require.NoError(t, err)
 	l := level{descriptors: len(descriptors), goroutines: runtime.NumGoroutine(), heap: heap()}
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && descends(pid) {
+	for _, pid := range processes(t) {
+		if descends(pid) {
 			l.processes++
 		}
 	}
 	return l
+}
+
+// processes returns the id of each process on the machine.
+func processes(t require.TestingT) (pids []int) {
+	entries, err := os.ReadDir("/proc")
+	require.NoError(t, err)
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (l level) within(bound level) error {
+	if l.processes > bound.processes || l.descriptors > bound.descriptors || l.goroutines > bound.goroutines ||
+		l.heap > bound.heap+heapSlack {
+		return fmt.Errorf("a leak: the level is %+v, and may be %+v\n%s", l, bound, goroutines())
+	}
+	return nil
+}
+
+// goroutines returns each distinct stack, and how many goroutines have it.
+func goroutines() string {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
+	return stacks.String()
 }
 
 func heap() uint64 {
@@ -87,14 +115,7 @@ func heap() uint64 {
 
 // awaitLevel requires a return to the first level.
 func awaitLevel(t *testing.T, first level) {
-	eventually(t, func() error {
-		now := measure(t)
-		if now.processes > first.processes || now.descriptors > first.descriptors || now.goroutines > first.goroutines ||
-			now.heap > first.heap+heapSlack {
-			return fmt.Errorf("the level was %+v, and is %+v", first, now)
-		}
-		return nil
-	})
+	eventually(t, func() error { return measure(t).within(first) })
 }
 
 // eventually polls on the caller's goroutine, since one of its own would be counted.
