@@ -28,10 +28,10 @@ func from(ctx context.Context) (*wproto.Request, host) {
 
 // Host returns a runner for jobs nested within ctx's job. They run on the worker's own pool, or with [wproto.OnPool] on
 // another, keep to this job's deadline, and are cancelled when it ends. While any is unanswered, this job gives up its
-// slot. In a test, they run on the same Worker. Outside a job, the runner rejects everything.
+// slot. In its caller's process, they run on the same Worker. Outside a job, the runner rejects everything.
 func Host(ctx context.Context) wproto.Runner {
 	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
-		return local.worker
+		return nested{local}
 	}
 	if x := peer.From(ctx); x != nil {
 		return x

@@ -31,7 +31,7 @@ type Worker struct {
 
 	// OnStart runs once, before any job, with the host's start-up arguments. An error fails the start-up.
 	OnStart func(args wproto.Payload) error
-	// OnShutdown runs after the last job, if the start-up succeeded.
+	// OnShutdown runs after the last job, in Run or Shutdown, if the start-up succeeded.
 	OnShutdown func() error
 	// BeforeJob runs before each handler. An error fails the job, and the handler does not run.
 	BeforeJob func(ctx context.Context) error
@@ -43,7 +43,9 @@ type Worker struct {
 	once     sync.Once
 	startErr error
 	started  atomic.Bool
-	lastID   atomic.Uint64 // of the jobs from Submit
+
+	localOnce sync.Once
+	local     *local
 }
 
 // New returns a Worker with no handlers, as the zero Worker is.
@@ -71,10 +73,16 @@ func (w *Worker) Run() error {
 	defer context.AfterFunc(terminated, server.Stop)()
 
 	err = server.Serve()
-	if w.OnShutdown != nil && w.started.Load() {
-		err = errors.Join(err, guard(w.OnShutdown))
+	return errors.Join(err, w.shutDown())
+}
+
+// shutDown runs OnShutdown once, if the start-up succeeded.
+func (w *Worker) shutDown() error {
+	running := w.started.Swap(false)
+	if !running || w.OnShutdown == nil {
+		return nil
 	}
-	return err
+	return guard(w.OnShutdown)
 }
 
 // Main calls Run, prints any error, and exits with the status that the protocol gives for it.
@@ -88,7 +96,9 @@ func (w *Worker) Main() {
 
 func (w *Worker) start(args wproto.Payload) (protocol.Welcome, error) {
 	w.once.Do(func() {
-		if w.OnStart != nil {
+		if w.Concurrency < 0 {
+			w.startErr = fmt.Errorf("the worker's Concurrency is %d, and cannot be negative", w.Concurrency)
+		} else if w.OnStart != nil {
 			if err := guard(func() error { return w.OnStart(args) }); err != nil {
 				w.startErr = describe(err)
 			}
