@@ -124,8 +124,8 @@ type (
 	}
 	embedsScalars struct {
 		Count
-		namedInt
-		N int
+		namedInt //nolint:unused // only its presence counts
+		N        int
 	}
 	embedsTime struct {
 		time.Time

@@ -274,12 +274,13 @@ func (m *maker) garble(tree any, odds int) string {
 	return string(data)
 }
 
-// onlyWeTake reports whether the standard library may have tripped on PHP's [], or on what it wrote itself for a type
-// that has both text methods and the option "string".
-func onlyWeTake(err error, data []byte) bool {
-	text := fmt.Sprint(err)
-	return strings.Contains(text, "cannot unmarshal array") && bytes.Contains(data, []byte("[]")) ||
-		strings.Contains(text, "invalid use of ,string") && strings.Contains(text, "valueText")
+// excused reports whether the two may disagree. We take PHP's []. And with the option "string", the standard library
+// cannot read what it wrote for a type with text methods, and takes any text as a json.Number.
+func excused(data []byte, theirs, ours error) bool {
+	says := func(err error, text string) bool { return strings.Contains(fmt.Sprint(err), text) }
+	return says(theirs, "cannot unmarshal array") && bytes.Contains(data, []byte("[]")) ||
+		says(theirs, "invalid use of ,string") && says(theirs, "valueText") ||
+		theirs == nil && (says(ours, `Atoi: parsing "null"`) || says(ours, "json.Number in a string"))
 }
 
 func TestAnyTypeDecodesAsInTheStandardLibrary(t *testing.T) {
@@ -303,13 +304,35 @@ func TestAnyTypeDecodesAsInTheStandardLibrary(t *testing.T) {
 			wantErr := dec.Decode(want.Interface())
 			err = jsonx.UnmarshalBlobs(data, nil, got.Interface(), mode)
 			about := fmt.Sprintf("%v\n%s\nmode %d, want %v, got %v", typ, data, mode, wantErr, err)
-			if onlyWeTake(wantErr, data) {
+			if excused(data, wantErr, err) {
 				continue
 			}
 			require.Equal(t, wantErr != nil, err != nil, about)
 			if err == nil {
 				require.Equal(t, want.Interface(), got.Interface(), about)
+			} else if !strings.Contains(err.Error(), "cannot set embedded pointer") {
+				require.NotRegexp(t, "^json: unknown field|Go struct field", err.Error(), "it has no place: "+about)
 			}
+		}
+	})
+}
+
+func TestFieldsAreTheMembersThatTheStandardLibraryWrites(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := drawMaker(t)
+		typ := pick(m, m.structType(1), pick(m, leaves...))
+		if typ.Kind() != reflect.Struct || reflect.PointerTo(typ).Implements(reflect.TypeFor[json.Marshaler]()) {
+			return
+		}
+		data, err := json.Marshal(m.value(typ, 5).Interface())
+		if err != nil || data[0] != '{' {
+			return
+		}
+		rest := jsonx.Fields(typ)
+		for name := range jsonx.Members(data) {
+			i := slices.IndexFunc(rest, func(f jsonx.Field) bool { return f.Name == name })
+			require.GreaterOrEqual(t, i, 0, "%v: %s", typ, data)
+			rest = rest[i+1:]
 		}
 	})
 }

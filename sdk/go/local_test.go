@@ -23,8 +23,8 @@ import (
 // napper returns a worker whose method "nap" ignores its context for so many seconds, on synctest's clock.
 func napper(concurrency int) *worker.Worker {
 	w := &worker.Worker{Concurrency: concurrency}
-	worker.Handle(w, "nap", func(_ context.Context, p struct{ Seconds time.Duration }) (string, error) {
-		time.Sleep(p.Seconds * time.Second)
+	worker.Handle(w, "nap", func(_ context.Context, p struct{ Seconds int }) (string, error) {
+		time.Sleep(time.Duration(p.Seconds) * time.Second)
 		return "awake", nil
 	})
 	return w
