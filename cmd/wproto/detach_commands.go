@@ -50,8 +50,10 @@ func psCommand(con *console) *cobra.Command {
   wproto ps --json | jq -r .id`, cobra.MaximumNArgs(1), func(_ *cobra.Command, store *detached.Store, ids []string) error {
 		var jobs []detached.Job
 		var unread error
-		if len(ids) == 0 {
+		if len(ids) == 0 && asJSON {
 			jobs, unread = store.List()
+		} else if len(ids) == 0 {
+			jobs, unread = store.ListBrief()
 		} else if job, err := store.Get(ids[0]); err != nil {
 			return failure(err)
 		} else {

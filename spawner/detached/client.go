@@ -66,7 +66,7 @@ func (s *Store) Signal(ctx context.Context, id string, sig syscall.Signal) error
 }
 
 func (s *Store) ask(ctx context.Context, id string, w wish) error {
-	job, err := s.Get(id)
+	job, err := s.get(id, noResult)
 	if err != nil {
 		return err
 	} else if job.Done() {
@@ -78,7 +78,7 @@ func (s *Store) ask(ctx context.Context, id string, w wish) error {
 		answered = json.NewEncoder(conn).Encode(w) == nil && json.NewDecoder(conn).Decode(&v) == nil
 	})
 	if errors.Is(err, errUnreachable) {
-		job, _ = s.Get(id) // it may have just ended
+		job, _ = s.get(id, noResult) // it may have just ended
 	}
 	switch {
 	case job.Done():

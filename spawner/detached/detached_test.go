@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -246,6 +247,33 @@ func TestVersionsAndPruning(t *testing.T) {
 	jobs, _ = s.List()
 	require.Len(t, jobs, 1)
 	require.Equal(t, running.ID, jobs[0].ID)
+}
+
+func TestALargeResultIsReadOnlyByThoseWhoWantIt(t *testing.T) {
+	const size = 8 << 20
+	s := open(t)
+	job := s.wait(s.start(spec(t, "repeat", []any{"x", size})), wproto.Completed)
+	require.Equal(t, size+2, job.Outcome.Result.Size())
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	jobs, err := s.ListBrief()
+	require.NoError(t, err)
+	require.NoError(t, s.Prune(time.Hour))
+	runtime.ReadMemStats(&after)
+	require.Equal(t, wproto.Completed, jobs[0].Status)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(size/8))
+}
+
+func TestADamagedRecordIsReportedAndKept(t *testing.T) {
+	for _, damaged := range []string{"", "[]", "\x00\x00", oldRecord[:len(oldRecord)-1], oldRecord[:20]} {
+		s := open(t)
+		path := s.plant("00000000000a", damaged)
+		_, err := s.Get("00000000000a")
+		require.ErrorContains(t, err, path, damaged)
+		require.ErrorContains(t, s.Prune(0), path, damaged)
+		require.FileExists(t, path)
+	}
 }
 
 func TestPruneRemovesWhatAKilledStartLeft(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 // keeper writes a job's record. One that the disk refuses it holds in memory, and gives to readers on a socket.
 type keeper struct {
 	dir     jobDir
-	unsaved atomic.Pointer[[]byte] // nil while the disk is up to date
+	unsaved atomic.Pointer[encoded] // nil while the disk is up to date
 }
 
 // open takes all that the keeper will need of the disk while there is some.
@@ -24,7 +24,7 @@ func (k *keeper) open() error {
 	return cmp.Or(k.dir.lock(), k.dir.reserve(), k.dir.listen(unsavedSocket, func(conn net.Conn) {
 		data := k.unsaved.Load()
 		if data != nil {
-			_, _ = conn.Write(*data) // the reader may have left
+			_, _ = data.writeTo(conn) // the reader may have left
 		}
 	}))
 }

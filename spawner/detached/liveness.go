@@ -3,7 +3,6 @@ package detached
 import (
 	"bufio"
 	"errors"
-	"io"
 	"os"
 	"syscall"
 	"time"
@@ -15,12 +14,12 @@ import (
 
 // current returns the job as it stands: as its supervisor has it if the disk is behind, and ended if it has lost its
 // supervisor.
-func (d jobDir) current() (Job, error) {
-	job, err := d.read()
+func (d jobDir) current(e extent) (Job, error) {
+	job, err := d.read(e)
 	if err != nil || job.Done() {
 		return job, err
 	}
-	unsaved, ok := d.askUnsaved()
+	unsaved, ok := d.askUnsaved(e)
 	if ok {
 		return unsaved, nil
 	}
@@ -29,7 +28,7 @@ func (d jobDir) current() (Job, error) {
 		return job, err
 	}
 	// A supervisor shows that it lives from before its first record until after its last, so this one is final.
-	job, err = d.read()
+	job, err = d.read(e)
 	if err != nil || job.Done() {
 		return job, err
 	}
@@ -61,7 +60,7 @@ func head(stderr *os.File) string {
 }
 
 // askUnsaved returns the record that the supervisor could not write, if it has one and answers.
-func (d jobDir) askUnsaved() (Job, bool) {
+func (d jobDir) askUnsaved(e extent) (Job, bool) {
 	const stopped = 2 * time.Second // a supervisor that is silent for this long must not hang a listing
 	conn, err := d.dial(unsavedSocket)
 	if err != nil {
@@ -72,8 +71,7 @@ func (d jobDir) askUnsaved() (Job, bool) {
 	reader := bufio.NewReader(conn)
 	_, _ = reader.Peek(1)
 	silence.Stop()
-	data, _ := io.ReadAll(reader) // what is cut short does not decode
-	job, err := d.decode(data)
+	job, err := d.decode(reader, 0, e) // fails if it is empty or cut short
 	return job, err == nil
 }
 

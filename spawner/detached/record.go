@@ -2,17 +2,12 @@ package detached
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"syscall"
+	"io"
+	"net"
+	"slices"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/protocol"
@@ -68,27 +63,75 @@ type record struct {
 	Tag      string          `json:"tag,omitempty"`
 	Started  time.Time       `json:"started"`
 	Finished time.Time       `json:"finished,omitzero"`
-	Result   wproto.Payload  `json:"result,omitzero"`
-	Error    *protocol.Error `json:"error,omitempty"`
 	Unsaved  string          `json:"unsaved,omitempty"`
+	Error    *protocol.Error `json:"error,omitempty"`
+	Result   wproto.Payload  `json:"result,omitzero"` // last, so that the rest can be read without it
 }
 
-func encode(j Job) ([]byte, error) {
+// encoded is a record in pieces, which spares a large result from being copied.
+type encoded [][]byte
+
+func encode(j Job) (encoded, error) {
 	reply := j.Outcome.Reply()
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false) // a result stays as the worker wrote it
+	encoder.SetEscapeHTML(false) // an error's data stays as the worker wrote it
 	err := encoder.Encode(record{
 		formatVersion, j.Status, j.PID, []byte(j.Log), j.Program, j.Method, j.Name, j.Tag, j.Started, j.Finished,
-		reply.Payload, reply.Error, j.Unsaved,
+		j.Unsaved, reply.Error, wproto.Payload{},
 	})
-	return data.Bytes(), err
+	if reply.Payload.Size() == 0 {
+		return encoded{data.Bytes()}, err
+	}
+	return encoded{bytes.TrimSuffix(data.Bytes(), []byte("}\n")), []byte(`,"result":`), reply.Payload.JSON(), []byte("}\n")}, err
 }
 
-func (d jobDir) decode(data []byte) (Job, error) {
+func (e encoded) writeTo(w io.Writer) (int64, error) {
+	return new(net.Buffers(slices.Clone(e))).WriteTo(w)
+}
+
+// extent is how much of a record is read.
+type extent bool
+
+const (
+	whole    extent = true
+	noResult extent = false
+)
+
+// text returns as much as is wanted of a record, whose size is 0 if it is not known.
+func (e extent) text(r io.Reader, size int64) ([]byte, error) {
+	if e == whole {
+		data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		_, err := data.ReadFrom(r)
+		return data.Bytes(), err
+	}
+	decoder, members := json.NewDecoder(r), map[string]json.RawMessage{}
+	_, err := decoder.Token()
+	for err == nil {
+		var token json.Token
+		token, err = decoder.Token()
+		name, ok := token.(string)
+		if !ok || name == "result" {
+			break
+		}
+		var value json.RawMessage
+		err = decoder.Decode(&value)
+		members[name] = value
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(members)
+}
+
+func (d jobDir) decode(source io.Reader, size int64, e extent) (Job, error) {
 	path := d.file(recordFile)
+	data, err := e.text(source, size)
+	if err != nil {
+		return Job{}, fmt.Errorf("cannot read %s: %w", path, err)
+	}
 	var first struct{ Version int } // read alone, since another version's members can have other types
-	err := json.Unmarshal(data, &first)
+	err = json.Unmarshal(data, &first)
 	if err == nil && first.Version != formatVersion {
 		return Job{}, fmt.Errorf("%s has format version %d, and this wproto reads only version %d", path, first.Version, formatVersion)
 	}
@@ -99,60 +142,4 @@ func (d jobDir) decode(data []byte) (Job, error) {
 	}
 	outcome := wproto.OutcomeOf(protocol.Message{Reply: true, Payload: r.Result, Error: r.Error})
 	return Job{d.id(), r.Status, r.PID, string(r.Log), r.Program, r.Method, r.Name, r.Tag, r.Started, r.Finished, outcome, r.Unsaved}, nil
-}
-
-func (d jobDir) read() (Job, error) {
-	data, err := os.ReadFile(d.file(recordFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return Job{}, fmt.Errorf("%w: %s", ErrNotFound, d.id())
-	} else if err != nil {
-		return Job{}, err
-	}
-	return d.decode(data)
-}
-
-func (d jobDir) write(j Job) error {
-	data, err := encode(j)
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(d.file(recordFile), data, 0o600, renameio.WithTempDir(string(d)))
-}
-
-// reserve sets room aside for writeReserved.
-func (d jobDir) reserve() error {
-	return os.WriteFile(d.file(reservedFile), make([]byte, reservedSize), 0o600)
-}
-
-// writeReserved is write for a disk that may have filled up: it writes over the reserved blocks, and needs no others
-// unless the record is larger.
-func (d jobDir) writeReserved(j Job) error {
-	data, err := encode(j)
-	if err != nil {
-		return err
-	}
-	file, err := os.OpenFile(d.file(reservedFile), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err != nil {
-		_ = file.Truncate(reservedSize) // gives back the rest of what it took
-		_ = file.Close()
-		return err
-	}
-	err = cmp.Or(file.Truncate(int64(len(data))), file.Sync(), file.Close())
-	if err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), d.file(recordFile))
-}
-
-// unwritable words a failure to write in d, whose files mean nothing to the user.
-func (d jobDir) unwritable(err error) error {
-	errno, ok := errors.AsType[syscall.Errno](err)
-	if ok {
-		err = errno
-	}
-	return fmt.Errorf("no record can be written in %s: %w", filepath.Dir(string(d)), err)
 }

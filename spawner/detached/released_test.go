@@ -27,6 +27,14 @@ func TestReleasedRecordsOpenWhole(t *testing.T) {
 	require.Equal(t, []wproto.Status{"completed", "failed", "failed", "crashed", "crashed", "completed", "crashed"}, statuses)
 	thumbnail, charge, exited, killed, orphaned, labelled, running := jobs[0], jobs[1], jobs[2], jobs[3], jobs[4], jobs[5], jobs[6]
 
+	brief, err := s.ListBrief()
+	require.NoError(t, err)
+	assert.Zero(t, brief[0].Outcome)
+	for i, job := range brief {
+		assert.Equal(t, jobs[i].Status, job.Status)
+		assert.True(t, jobs[i].Finished.Equal(job.Finished))
+	}
+
 	type image struct {
 		Name  string `json:"name"`
 		ID    int64  `json:"id"`

@@ -40,7 +40,7 @@ func (s *Store) Start(ctx context.Context, spec Spec) (Job, error) {
 		_ = os.RemoveAll(string(dir))
 		return Job{}, cmp.Or(ctx.Err(), err)
 	}
-	return dir.current()
+	return dir.current(whole)
 }
 
 // self returns a command that runs this program in a role, in a session of its own, with line as descriptor 3.

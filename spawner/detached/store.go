@@ -64,20 +64,28 @@ func (s *Store) find(id string) (jobDir, error) {
 }
 
 // Get returns a job as it stands now, without waiting. One whose supervisor has died is crashed.
-func (s *Store) Get(id string) (Job, error) {
+func (s *Store) Get(id string) (Job, error) { return s.get(id, whole) }
+
+func (s *Store) get(id string, e extent) (Job, error) {
 	dir, err := s.find(id)
 	if err != nil {
 		return Job{}, err
 	}
-	return dir.current()
+	return dir.current(e)
 }
 
 // List returns the jobs, oldest first. If some records cannot be read, it returns the others along with an error.
-func (s *Store) List() (jobs []Job, _ error) {
+func (s *Store) List() ([]Job, error) { return s.list(whole) }
+
+// ListBrief is List without the jobs' results, whose size then costs nothing.
+func (s *Store) ListBrief() ([]Job, error) { return s.list(noResult) }
+
+func (s *Store) list(e extent) (jobs []Job, _ error) {
 	entries, err := os.ReadDir(s.dir)
 	errs := []error{err}
 	for _, entry := range entries {
-		if job, err := s.Get(entry.Name()); err == nil {
+		job, err := s.get(entry.Name(), e)
+		if err == nil {
 			jobs = append(jobs, job)
 		} else if !errors.Is(err, ErrNotFound) {
 			errs = append(errs, err)
@@ -96,7 +104,7 @@ func (s *Store) Prune(age time.Duration) error {
 		if !idPattern.MatchString(entry.Name()) {
 			continue
 		}
-		job, err := s.Get(entry.Name())
+		job, err := s.get(entry.Name(), noResult)
 		old := job.Done() && job.Unsaved == "" && time.Since(job.Finished) > age
 		if errors.Is(err, ErrNotFound) {
 			old, err = abandoned(entry), nil
