@@ -65,7 +65,7 @@ export class Encoder {
       return value instanceof Float && Number.isSafeInteger(number) ? this.#number(`${number}.0`) : this.#plain(number, depth);
     }
     if (typeof value.toJSON === 'function') return this.#plain(value.toJSON(), depth);
-    if (depth <= 0) throw new Refusal(Code.resultLimit, `the value nests deeper than the limit of ${this.depth}`);
+    if (depth <= 0) throw new Refusal(Code.resultLimit, `the value nests deeper than the depth limit of ${this.depth}`);
     let copy;
     if (Array.isArray(value)) {
       for (let i = 0; i < value.length; i++) {

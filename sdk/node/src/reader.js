@@ -62,7 +62,7 @@ export class Reader {
     const line = this.#length <= this.limits.line && Buffer.concat(this.#parts);
     this.#parts = [];
     this.#length = 0;
-    if (!line) this.#refuse(Code.requestLimit, `the line is over the limit of ${this.limits.line} bytes`);
+    if (!line) this.#refuse(Code.requestLimit, `the request is over the line limit of ${this.limits.line} bytes`);
     else if (!isUtf8(line)) this.#refuse(Code.parse, 'not JSON: the line is not UTF-8');
     else this.#parse(decode(line));
   }
@@ -85,7 +85,7 @@ export class Reader {
       if (careful) message = parseExactly(text, room);
     } catch (error) {
       refusal = error instanceof RangeError
-        ? new Refusal(Code.requestLimit, `the request nests deeper than the limit of ${depth}`)
+        ? new Refusal(Code.requestLimit, `the request nests deeper than the depth limit of ${depth}`)
         : new Refusal(Code.parse, `not JSON: ${messageOf(error)}`);
     }
     const blobs = message?.blobs;
@@ -94,7 +94,7 @@ export class Reader {
       return this.deliver(message, careful, new Refusal(Code.request, 'invalid request: malformed blobs'));
     }
     const size = blobs.reduce((sum, blob) => sum + blob.size, 0);
-    if (size > this.limits.blob) refusal ??= new Refusal(Code.requestLimit, `the blobs are over the limit of ${this.limits.blob} bytes`);
+    if (size > this.limits.blob) refusal ??= new Refusal(Code.requestLimit, `the request is over the blob limit of ${this.limits.blob} bytes`);
     const awaited = { message, careful, refusal, size, filled: 0, bytes: refusal ? undefined : Buffer.allocUnsafe(size) };
     if (size === 0) this.#complete(awaited);
     else if (size >= bulkSize && this.bulk) this.#fillFrom(awaited, this.bulk);

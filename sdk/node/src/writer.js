@@ -32,8 +32,8 @@ export class Writer {
   /** @param {number} lineBytes @param {number} blobBytes */
   check(lineBytes, blobBytes) {
     const { line, blob } = this.limits;
-    if (lineBytes > line) throw new Refusal(Code.resultLimit, `the value is over the limit of ${line} bytes`);
-    if (blobBytes > blob) throw new Refusal(Code.resultLimit, `the blobs are over the limit of ${blob} bytes`);
+    if (lineBytes > line) throw new Refusal(Code.resultLimit, `the value is over the line limit of ${line} bytes`);
+    if (blobBytes > blob) throw new Refusal(Code.resultLimit, `the value is over the blob limit of ${blob} bytes`);
   }
 
   /**

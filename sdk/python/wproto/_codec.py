@@ -94,7 +94,7 @@ class Codec:
             raise Refusal(RESULT_TOO_LARGE, f"the value is over the blob limit of {self.blob} bytes")
 
     def too_deep(self, code: int) -> Refusal:
-        return Refusal(code, f"the value nests deeper than the limit of {self.depth}")
+        return Refusal(code, f"the value nests deeper than the depth limit of {self.depth}")
 
     def _float(self, text: str) -> float:
         value = float(text)

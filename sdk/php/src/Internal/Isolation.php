@@ -55,7 +55,12 @@ final class Isolation
         $ends = Streams::quietly(static fn (): mixed => \stream_socket_pair(\STREAM_PF_UNIX, \STREAM_SOCK_STREAM, 0));
         $pid = $ends === false ? -1 : Streams::quietly(\pcntl_fork(...));
         if ($ends === false || $pid < 0) {
-            $cause = $ends === false ? 'no socket pair' : \pcntl_strerror(\pcntl_get_last_error());
+            $cause = match (true) {
+                $ends === false => 'no descriptor is left for a socket pair (ulimit -n)',
+                \pcntl_get_last_error() === \PCNTL_EAGAIN
+                    => "the limit on processes is reached (ulimit -u, or the cgroup's pids.max)",
+                default => \pcntl_strerror(\pcntl_get_last_error()),
+            };
             throw new Failure(Protocol::NO_WORKER, "cannot fork for the job: $cause");
         }
         if ($pid === 0) {
