@@ -29,11 +29,12 @@ func addDetachFlags(cmd *cobra.Command) *detachFlags {
 
 // check refuses flags that make no sense together. The attached ones need a starter that stays.
 func (d *detachFlags) check(cmd *cobra.Command, attached ...string) error {
-	if d.on && d.log == "-" {
+	switch {
+	case d.on && d.log == "-":
 		return errors.New("--log takes a file, since a detached job has no stdout; write ./- for a file of that name")
-	} else if d.on {
+	case d.on:
 		return refuseFlags(cmd, "cannot be used with --detach", append(attached, "pool", "trace", "log-level")...)
-	} else if d.json || d.log != "" {
+	case d.json || d.log != "":
 		return errors.New("--log and --json need --detach")
 	}
 	return nil
