@@ -23,18 +23,32 @@ func Call[T any](ctx context.Context, r Runner, method string, params any, opts 
 		job.Updates(ctx)(func(u Update) bool { s.callbacks.deliver(u); return true })
 		err = ctx.Err() // the job may have completed, but some of its updates were not delivered
 	}
-	if err == nil {
-		result, err = decode[T](ctx, job, jsonx.Take) // no one else has the job
-	}
 	if err != nil {
 		return result, cmp.Or(ctx.Err(), err)
 	}
-	if _, callers := params.(Payload); !callers {
-		_, sent := req.Params.Parts()
-		_, received := job.outcome.Result.Parts()
-		jsonx.Recycle(sent, received)
+	result, err = collect[T](ctx, r, job, req, params)
+	if err != nil {
+		return result, cmp.Or(ctx.Err(), err)
 	}
 	return result, nil
+}
+
+// private is a Controller that can tell when no one but the caller of r's Submit has seen its job or the request.
+type private interface{ Private(r Runner) bool }
+
+// collect is Result for a job that Call submitted. If no one else can see the blobs, it spares copying them.
+func collect[T any](ctx context.Context, r Runner, job *Job, req Request, params any) (T, error) {
+	outcome, err := job.Wait(ctx)
+	if p, ok := job.control.(private); err != nil || outcome.Error != nil || !ok || !p.Private(r) {
+		return Result[T](ctx, job)
+	}
+	result, err := decode[T](ctx, job, jsonx.Take)
+	if _, callers := params.(Payload); !callers {
+		_, sent := req.Params.Parts()
+		_, received := outcome.Result.Parts()
+		jsonx.Recycle(sent, received)
+	}
+	return result, err
 }
 
 // Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.

@@ -1,9 +1,12 @@
 package wproto
 
 import (
+	"cmp"
 	"io"
 	"syscall"
 	"time"
+
+	"github.com/wproto/wproto/protocol"
 )
 
 // callbacks are the user's code for a job's updates. In [Call] and [Stream] they run on the caller's goroutine, and
@@ -23,7 +26,7 @@ func (s *settings) on() *callbacks {
 }
 
 // OnProgress has f told of the job's progress. If f is slow, it gets the latest. Like every callback it may use the
-// runner, and the job is not done until it has returned.
+// runner, and the job is not done until it has returned; a cancelled job waits for that for 2 s at most.
 func OnProgress(f func(Progress)) Option { return func(s *settings) { s.on().progress = f } }
 
 // OnStart has f told of the process that runs the job.
@@ -59,17 +62,48 @@ func (c *callbacks) deliver(u Update) {
 	}
 }
 
+// callbackGrace is how long a cancelled job waits for its callbacks once it has ended.
+const callbackGrace = 2 * time.Second
+
 // attend returns a job that stands for job, and is done once the callbacks have had all its updates.
 func (c *callbacks) attend(job *Job) *Job {
 	if c == nil || job == nil {
 		return job
 	}
-	d := &standIn{}
+	d := &attended{}
 	d.Init(job.id, job.Times().Submitted, d)
 	d.SetID(job.name)
 	d.job.follows.Store(job)
-	job.Subscribe(c.deliver, func() { d.finishAs(job, job.outcome) })
+	deliver := func(u Update) {
+		if !d.job.ended.Load() {
+			c.deliver(u)
+		}
+	}
+	job.Subscribe(deliver, func() { d.finishAs(job, job.outcome) })
+	job.whenDone(func() {
+		if job.outcome.Status() == Cancelled {
+			d.hurry()
+		}
+	})
 	return d.Job()
+}
+
+// attended is a job with callbacks.
+type attended struct{ standIn }
+
+func (d *attended) Cancel() {
+	d.standIn.Cancel()
+	d.job.follows.Load().whenDone(d.hurry)
+}
+
+// hurry ends the job after callbackGrace, even if a callback is stuck.
+func (d *attended) hurry() {
+	job := d.job.follows.Load()
+	timer := time.AfterFunc(callbackGrace, func() {
+		cut := &Error{Code: protocol.CodeCancelled, Message: "job cancelled before its callbacks had returned"}
+		d.finishAs(job, Outcome{Error: cmp.Or(job.outcome.Error, cut)})
+	})
+	d.job.whenDone(func() { timer.Stop() })
 }
 
 // standIn is a job that stands for the one that it follows.

@@ -73,7 +73,7 @@ func (d *Driver) Linger(stopped <-chan struct{}) {
 	d.job.stopped = stopped
 }
 
-// Finish gives the job its outcome, and runs the function given to [Job.OnDone]. Only the first call counts.
+// Finish gives the job its outcome. Only the first call counts.
 func (d *Driver) Finish(outcome Outcome, at time.Time) {
 	j := &d.job
 	j.mu.Lock()
@@ -81,18 +81,25 @@ func (d *Driver) Finish(outcome Outcome, at time.Time) {
 		j.mu.Unlock()
 		return
 	}
-	if j.feed != nil && j.feed.failure != nil {
+	if j.feed != nil && j.feed.failure != nil && outcome.Status() != TimedOut {
 		outcome = Outcome{Error: j.feed.failure}
 	}
 	j.status, j.outcome, j.times.Finished = outcome.Status(), outcome, at
-	onDone := j.onDone
+	onDone, stopped := j.onDone, j.stopped
 	j.onDone = nil
-	if j.ended.Store(true); j.done != nil {
+	j.ended.Store(true)
+	if j.done != nil {
 		close(j.done)
 	}
 	j.mu.Unlock()
 	j.waiters.Done()
-	if j.file != nil {
+	switch {
+	case j.file != nil && stopped != nil:
+		go func() {
+			<-stopped
+			j.file.close()
+		}()
+	case j.file != nil:
 		j.file.close()
 	}
 	if onDone != nil {
@@ -100,9 +107,11 @@ func (d *Driver) Finish(outcome Outcome, at time.Time) {
 	}
 }
 
-// OnDone calls f once the job has its outcome: at once if it has, and otherwise on one of the runner's own goroutines,
-// so f must not block. It lets a Runner build on another without a goroutine for each job.
-func (j *Job) OnDone(f func()) {
+// OnDone calls f on a goroutine of its own once the job has its outcome. Until then it costs no goroutine.
+func (j *Job) OnDone(f func()) { j.whenDone(func() { go f() }) }
+
+// whenDone calls f on whichever goroutine gives the job its outcome, or at once if it has one. f must not block.
+func (j *Job) whenDone(f func()) {
 	j.mu.Lock()
 	finished := !j.times.Finished.IsZero()
 	if earlier := j.onDone; earlier != nil {

@@ -45,7 +45,7 @@ type Error struct {
 	Cause     *Error  `json:"cause,omitempty"`     // what the handler's error wrapped; errors.Is does not look here
 	Param     string  `json:"param,omitempty"`     // the parameter at fault
 	Permanent bool    `json:"permanent,omitempty"` // the handler says that a retry cannot help
-	Details   Payload `json:"details,omitzero"`    // whatever the handler attached
+	Details   Payload `json:"details,omitzero"`    // whatever the handler attached, or all error data of another form
 
 	PID      int    `json:"pid,omitempty"`       // the process that died
 	ExitCode *int   `json:"exit_code,omitempty"` // its exit status, unless a signal ended it
@@ -53,6 +53,8 @@ type Error struct {
 	Stderr   string `json:"stderr,omitempty"`    // the end of what it printed
 
 	NotStarted bool `json:"not_started,omitempty"` // the job was stopped before it began
+
+	data []byte // error.data as it came, if the error did
 }
 
 // Error returns the message.

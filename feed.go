@@ -6,7 +6,11 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-const logBudget = 1 << 20
+// How far updates can be ahead of their reader.
+const (
+	logBudget  = 1 << 20
+	mostStarts = 64 // after that, the latest wins
+)
 
 // Meter is told when updates have been consumed, so that their source can send more.
 type Meter interface {
@@ -18,6 +22,7 @@ type feed struct {
 	queue    []queued
 	more     chan struct{}
 	progress *Progress // the one in queue, if any
+	starts   []int     // where they are in queue
 	logBytes int
 	dropped  int
 	gone     bool // the reader has left
@@ -53,14 +58,19 @@ func (j *Job) openFeed() *feed {
 }
 
 // Push passes an update on to the job's reader. Once it has been consumed or discarded, meter, if it is not nil, is
-// given cost. The update's Data must not be changed afterwards.
-func (d *Driver) Push(u Update, cost int, meter Meter) {
-	if u.Kind >= StdoutUpdate && d.job.file != nil {
+// given cost. The update's Data must not be changed afterwards. Push returns false if the update came after the
+// outcome, and went to no file.
+func (d *Driver) Push(u Update, cost int, meter Meter) bool {
+	filed := u.Kind >= StdoutUpdate && d.job.file != nil
+	if filed {
 		d.job.appendOutput(u.Data)
 	}
-	if q := (queued{u, cost, meter}); !d.job.push(q) {
-		release([]queued{q})
+	q := queued{u, cost, meter}
+	if d.job.push(q) {
+		return true
 	}
+	release([]queued{q})
+	return filed || !d.job.ended.Load()
 }
 
 // push reports whether q was queued.
@@ -70,7 +80,7 @@ func (j *Job) push(q queued) bool {
 	f := j.openFeed()
 	f.streamed = f.streamed || q.Kind == ItemUpdate
 	switch {
-	case !j.times.Finished.IsZero() || q.Kind >= StdoutUpdate && !j.keepOutput(&q.Update) || f.gone:
+	case q.Kind >= StdoutUpdate && !j.keepOutput(&q.Update) || !j.times.Finished.IsZero() || f.gone:
 		return false
 	case f.next != nil:
 		return f.next.push(q)
@@ -80,6 +90,11 @@ func (j *Job) push(q queued) bool {
 	case q.Kind == ProgressUpdate:
 		q.Progress = new(*q.Progress)
 		f.progress = q.Progress
+	case q.Kind == StartUpdate && len(f.starts) == mostStarts:
+		f.queue[f.starts[mostStarts-1]].PID = q.PID
+		return false
+	case q.Kind == StartUpdate:
+		f.starts = append(f.starts, len(f.queue))
 	case q.Kind == LogUpdate && f.logBytes > logBudget:
 		f.dropped++
 		return false
@@ -108,7 +123,7 @@ func (j *Job) collect() ([]queued, <-chan struct{}) {
 		record := &Record{Level: "warn", Message: fmt.Sprintf("%d log records were dropped", f.dropped), Fields: fields}
 		batch = append(batch, queued{Update: Update{Kind: LogUpdate, Record: record}})
 	}
-	f.queue, f.progress, f.logBytes, f.dropped = nil, nil, 0, 0
+	f.queue, f.progress, f.starts, f.logBytes, f.dropped = nil, nil, nil, 0, 0
 	return batch, f.more
 }
 

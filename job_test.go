@@ -2,7 +2,6 @@ package wproto_test
 
 import (
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,19 +45,17 @@ func TestOnDoneRunsEachFunctionOnceHoweverItRacesTheOutcome(t *testing.T) {
 	for range 200 {
 		job, err := wproto.Submit(t.Context(), &manual{}, "m", nil)
 		require.NoError(t, err)
-		var calls atomic.Int32
+		calls := make(chan wproto.Status)
 		var racers sync.WaitGroup
 		for range 3 {
 			racers.Go(func() {
-				job.OnDone(func() {
-					assert.Equal(t, wproto.Cancelled, job.Status())
-					calls.Add(1)
-				})
+				job.OnDone(func() { calls <- job.Status() }) // which would block a caller of Cancel
 			})
 			racers.Go(job.Cancel)
 		}
 		racers.Wait()
-		<-job.Done()
-		require.EqualValues(t, 3, calls.Load())
+		for range 3 {
+			require.Equal(t, wproto.Cancelled, <-calls)
+		}
 	}
 }

@@ -124,7 +124,7 @@ func (w *window) inOrder(yield func(slot) bool) {
 
 // asDone yields each slot once it has an outcome. A slot keeps its room in the window until then.
 func (w *window) asDone(ctx context.Context, yield func(slot) bool) {
-	done := make(chan slot, cap(w.slots)+1) // has room for all that are watched, so OnDone never blocks
+	done := make(chan slot, cap(w.slots)+1) // has room for all that are watched, so that a send never blocks
 	for open, watched := true, 0; open || watched > 0; {
 		var more <-chan slot
 		if open && watched < cap(done) {
@@ -138,7 +138,7 @@ func (w *window) asDone(ctx context.Context, yield func(slot) bool) {
 			if watched++; next.err != nil {
 				done <- next
 			} else {
-				next.job.OnDone(func() { done <- next })
+				next.job.whenDone(func() { done <- next })
 			}
 		case next := <-done:
 			if watched--; !yield(next) {

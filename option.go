@@ -28,6 +28,9 @@ func apply(method string, opts []Option) settings {
 
 func (s settings) request(params any) (req Request, err error) {
 	req = s.Request
+	if req.Timeout < 0 || req.QueueTimeout < 0 {
+		return req, &Error{Code: protocol.CodeTimeout, Message: "job timed out: its time limit is negative", NotStarted: true}
+	}
 	if req.Params, err = protocol.Encode(params); err != nil {
 		return req, &Error{Code: protocol.CodeInvalidParams, Message: "invalid params: " + err.Error()}
 	}

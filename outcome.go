@@ -2,6 +2,7 @@ package wproto
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/wproto/wproto/internal/jsonx"
@@ -58,29 +59,37 @@ func (o Outcome) Reply() protocol.Message {
 	e := o.Error.mended(0)
 	wire := &protocol.Error{Code: e.Code, Message: e.Message}
 	e.Code, e.Message = 0, ""
-	if data, err := jsonx.Marshal(e); err == nil && string(data) != "{}" {
+	if o.Error.hasDataAsSent() {
+		wire.Data = o.Error.data
+	} else if data, err := jsonx.Marshal(e); err == nil && string(data) != "{}" {
 		wire.Data = data
 	}
 	return protocol.Message{Reply: true, Error: wire}
 }
 
-// OutcomeOf returns the outcome that a reply stands for. Error data in a form of the worker's own becomes Details.
+// OutcomeOf returns the outcome that a reply stands for. Error data in a form of the worker's own becomes Details, and
+// [Outcome.Reply] gives it back as it came.
 func OutcomeOf(reply protocol.Message) Outcome {
 	if reply.Error == nil {
 		return Outcome{Result: reply.Payload}
 	}
+	return Outcome{Error: errorOf(reply.Error)}
+}
+
+func errorOf(wire *protocol.Error) *Error {
 	e := &Error{}
-	if data := reply.Error.Data; len(data) > 0 {
-		if jsonx.UnmarshalKnown(data, e) != nil || e.Code != 0 || e.Message != "" {
-			*e = Error{}
-			_ = jsonx.Unmarshal(data, e) // keeps whichever members fit
-			if e.Details.Size() == 0 {
-				_ = e.Details.UnmarshalJSON(data) // valid, as part of a parsed message
-			}
-		}
+	if data := wire.Data; len(data) > 0 && (jsonx.UnmarshalKnown(data, e) != nil || e.Code != 0 || e.Message != "") {
+		*e = Error{}
+		_ = jsonx.Unmarshal(data, e)      // keeps whichever members fit
+		_ = e.Details.UnmarshalJSON(data) // valid, as part of a parsed message
 	}
-	e.Code, e.Message = reply.Error.Code, reply.Error.Message
-	return Outcome{Error: e}
+	e.Code, e.Message, e.data = wire.Code, wire.Message, wire.Data
+	return e
+}
+
+// hasDataAsSent reports whether the error came with data, and has had nothing but its code or message changed since.
+func (e *Error) hasDataAsSent() bool {
+	return len(e.data) > 0 && reflect.DeepEqual(e, errorOf(&protocol.Error{Code: e.Code, Message: e.Message, Data: e.data}))
 }
 
 // mended returns a copy whose text is UTF-8 and of bounded size.

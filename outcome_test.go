@@ -65,7 +65,8 @@ func TestAnOutcomeSurvivesTheWire(t *testing.T) {
 			Details: payload, Cause: &wproto.Error{Code: protocol.CodeCrashed, Message: "inner", Cause: &wproto.Error{Message: "root"}},
 		}},
 	} {
-		assert.Equal(t, outcome, overTheWire(t, outcome))
+		assert.EqualExportedValues(t, outcome, overTheWire(t, outcome))
+		assert.Equal(t, outcome.Reply(), overTheWire(t, outcome).Reply())
 	}
 }
 
@@ -80,10 +81,19 @@ func TestAnyErrorCanBeSent(t *testing.T) {
 }
 
 func TestErrorDataOfAnotherFormBecomesDetails(t *testing.T) {
-	for _, data := range []string{`"text"`, `[1]`, `{"order":7}`, `{"line":"seven"}`, `{"code":5,"message":"inner"}`} {
+	for _, data := range []string{`"text"`, `[1]`, `{"order":7}`, `{"line":"seven"}`, `{"code":5,"message":"inner"}`, `{"details":"d","after":3}`} {
 		e := wproto.OutcomeOf(protocol.Message{Error: &protocol.Error{Code: 1, Message: "m", Data: []byte(data)}}).Error
 		assert.Equal(t, data, e.Details.String())
 		assert.Equal(t, 1, e.Code)
 		assert.Equal(t, "m", e.Message)
+	}
+}
+
+func TestErrorDataIsPassedOnAsItCame(t *testing.T) {
+	for _, data := range []string{`"text"`, `{}`, `{"line":0,"Type":"x"}`, `{"details":"d","after":1.0}`, `{"cause":{"x":1}}`} {
+		outcome := wproto.OutcomeOf(protocol.Message{Error: &protocol.Error{Code: 1, Message: "m", Data: []byte(data)}})
+		assert.Equal(t, data, string(overTheWire(t, outcome).Reply().Error.Data))
+		outcome.Error.Permanent = true
+		assert.True(t, overTheWire(t, outcome).Error.Permanent, "a change is not lost")
 	}
 }

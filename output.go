@@ -2,7 +2,10 @@ package wproto
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
+	"time"
 
 	"github.com/wproto/wproto/protocol"
 )
@@ -21,7 +24,7 @@ const (
 func (r *Request) WantsOutput() bool { return r.Output != OutputLogged || r.OutputFile != "" }
 
 // Output returns what a job with [OutputCaptured] has printed so far, and nothing for any other job. It does not wait.
-// The caller must not change the bytes.
+// After a timeout it can grow until [Job.Stopped]. The caller must not change the bytes.
 func (j *Job) Output() (stdout, stderr []byte) {
 	if try := j.follows.Load(); try != nil {
 		return try.Output()
@@ -33,7 +36,7 @@ func (j *Job) Output() (stdout, stderr []byte) {
 }
 
 // RouteOutput has the output that is pushed go where req wants it. It comes before the first Push, and fails if req's
-// file cannot be opened. Finish closes the file.
+// file cannot be opened. The file is closed once the job has stopped.
 func (d *Driver) RouteOutput(req *Request) *Error {
 	j := &d.job
 	if req.OutputFile != "" {
@@ -49,6 +52,13 @@ func (d *Driver) RouteOutput(req *Request) *Error {
 	return nil
 }
 
+// StopWritingAt bounds how long a job that is being stopped can wait for the reader of its output file.
+func (d *Driver) StopWritingAt(deadline time.Time) {
+	if d.job.file != nil {
+		d.job.file.setDeadline(deadline)
+	}
+}
+
 // spoil has the job stopped, and end with err whatever its own outcome. It is called with mu held.
 func (j *Job) spoil(err *Error) {
 	if j.feed.failure == nil {
@@ -59,9 +69,15 @@ func (j *Job) spoil(err *Error) {
 
 // appendOutput writes to the job's file. No lock that a runner may want is held meanwhile.
 func (j *Job) appendOutput(data []byte) {
-	if err := j.file.append(data); err != nil {
-		j.mu.Lock()
-		defer j.mu.Unlock()
+	err := j.file.append(data)
+	if err == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		j.spoil(&Error{Code: protocol.CodeCancelled, Message: "job cancelled while its output file was not being read"})
+	} else {
 		j.spoil(&Error{Code: protocol.CodeInternal, Message: err.Error()})
 	}
 }

@@ -5,37 +5,47 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 )
 
-// outputFile is opened at the first write, so that a queued job holds no descriptor.
+// outputFile is where a job's output is appended.
 type outputFile struct {
 	path string
 
-	mu     sync.Mutex
-	file   *os.File
-	closed bool
+	mu       sync.Mutex
+	file     *os.File
+	deadline time.Time // for writes to a pipe or a terminal
+	closed   bool
 }
 
-func (o *outputFile) open() (*os.File, error) {
-	f, err := os.OpenFile(o.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o666) // a FIFO must have a reader
+func (o *outputFile) openLocked() (err error) {
+	o.file, err = os.OpenFile(o.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o666) // a FIFO must have a reader
 	if err != nil {
-		return nil, fmt.Errorf("the job's output file: %w", err)
+		return fmt.Errorf("the job's output file: %w", err)
 	}
-	return f, nil
+	_ = o.file.SetWriteDeadline(o.deadline) // a regular file has none, and needs none
+	return nil
 }
 
+// check opens the file. A regular one is closed again until the first write, so that a queued job holds no descriptor;
+// closing a FIFO would end its reader's input.
 func (o *outputFile) check() error {
-	f, err := o.open()
-	if err != nil {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err := o.openLocked(); err != nil {
 		return err
 	}
-	return f.Close()
+	if info, err := o.file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe == 0 {
+		o.closeLocked()
+	}
+	return nil
 }
 
+// append holds no lock while it writes, which can take for ever.
 func (o *outputFile) append(data []byte) (err error) {
 	o.mu.Lock()
 	if o.file == nil && !o.closed {
-		o.file, err = o.open()
+		err = o.openLocked()
 	}
 	f := o.file
 	o.mu.Unlock()
@@ -45,10 +55,24 @@ func (o *outputFile) append(data []byte) (err error) {
 	return err
 }
 
+func (o *outputFile) setDeadline(at time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.deadline = at
+	if o.file != nil {
+		_ = o.file.SetWriteDeadline(at)
+	}
+}
+
 func (o *outputFile) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.closed = true; o.file != nil {
+	o.closed = true
+	o.closeLocked()
+}
+
+func (o *outputFile) closeLocked() {
+	if o.file != nil {
 		_ = o.file.Close() // every write has reported its own error
 		o.file = nil
 	}

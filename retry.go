@@ -120,7 +120,7 @@ func rejectedJob(e *Error) *Job {
 func (j *retried) watch(ctx context.Context, try *Job) {
 	j.job.follows.Store(try)
 	try.redirect(&j.job)
-	try.OnDone(func() {
+	try.whenDone(func() {
 		outcome, _ := try.Outcome()
 		e := outcome.Error
 		if e != nil && !e.NotStarted && e.Status() != Rejected {
@@ -177,7 +177,7 @@ func (j *retried) again(ctx context.Context, last *Job) {
 		}
 		try = rejectedJob(e)
 	}
-	try.OnDone(stop)
+	try.whenDone(stop)
 	j.mu.Lock()
 	j.stopWait = nil
 	j.job.follows.Store(try)

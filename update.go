@@ -69,13 +69,14 @@ func (j *Job) Updates(ctx context.Context) iter.Seq[Update] {
 }
 
 // Subscribe is Updates for those who have many jobs: it calls each for every update, on a goroutine that starts with
-// the first, and then done. If there is no update, done is called as by [Job.OnDone].
+// the first, and then done. If there is no update, done runs on whichever goroutine ends the job, which can be a caller
+// of Cancel, so it must not block.
 func (j *Job) Subscribe(each func(Update), done func()) {
 	j.mu.Lock()
 	j.each, j.afterEach = each, done
 	j.pump()
 	j.mu.Unlock()
-	j.OnDone(func() {
+	j.whenDone(func() {
 		j.mu.Lock()
 		unused := j.each != nil
 		j.each, j.afterEach = nil, nil

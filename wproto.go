@@ -17,8 +17,6 @@ type Runner interface {
 	//
 	// The job lives under ctx. If ctx ends, a pending job is dropped and a running one is asked to stop; signals
 	// follow only after 30 seconds. To let a job outlive its caller, use [context.WithoutCancel].
-	//
-	// A Runner does not use the blobs in req.Params after the job has completed.
 	Submit(ctx context.Context, req Request) (*Job, error)
 }
 

@@ -6,7 +6,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -61,13 +60,13 @@ const floodSize = 32 << 20
 // flood sends floodSize bytes, which the worker must pass over without keeping.
 func (s *session) flood() {
 	s.proc.widen()
-	before := proc.Memory(s.proc.PID)
+	before := s.proc.Memory()
 	s.note("raw: %d bytes of x", floodSize)
 	chunk := strings.Repeat("x", 1<<20)
 	for range floodSize/len(chunk) - 1 {
 		s.write(chunk)
 	}
-	if grown := proc.Memory(s.proc.PID) - before; grown > floodSize*3/4 {
+	if grown := s.proc.Memory() - before; grown > floodSize*3/4 {
 		s.fail("the bytes to be passed over", fmt.Sprintf("the worker grew by %d MiB", grown>>20))
 	}
 	s.write(chunk)

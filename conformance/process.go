@@ -155,7 +155,7 @@ func (p *process) close(fd int) {
 // stop kills the worker if it is still there, and frees everything.
 func (p *process) stop() {
 	if p.exit == nil {
-		p.Signal(syscall.SIGKILL)
+		p.Kill()
 		<-p.exited
 		p.drain()
 	}

@@ -53,7 +53,7 @@ func (s *session) closeInput() {
 
 func (s *session) signal(sig syscall.Signal) {
 	s.note("signal: %s", sig)
-	s.worker().Signal(sig)
+	_ = s.worker().Signal(sig) // one that has gone fails the next step
 }
 
 func (s *session) ticket(id uint64) {

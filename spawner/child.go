@@ -1,11 +1,9 @@
 package spawner
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/wproto/wproto"
@@ -41,20 +39,19 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 		stdout: &output{name: "stdout", notes: notes}, stderr: &output{name: "stderr", notes: notes},
 		tickets: proc.NewTickets(tickets), inodes: map[int]string{}, exited: make(chan struct{}),
 	}
-	for fd := 1; fd <= protocol.FDOut; fd++ {
-		c.inodes[fd] = proc.Inode(p[fd][read])
+	theirs := []int{p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write]}
+	for fd := 1; fd < len(theirs); fd++ {
+		c.inodes[fd] = proc.Inode(theirs[fd]) // on macOS, each end has its own
 	}
-	var errs [3]error
-	c.stdout.source, errs[0] = proc.NewSource(p[1][read])
-	c.stderr.source, errs[1] = proc.NewSource(p[2][read])
-	c.fromWorker, errs[2] = proc.NewSource(out[read])
+	c.stdout.source, c.stderr.source = proc.NewSource(p[1][read]), proc.NewSource(p[2][read])
 	bulk := -1
-	if err = errors.Join(errs[:]...); err == nil {
+	c.fromWorker, err = proc.NewGatedSource(out[read])
+	if err == nil {
 		c.bulk, c.bulkIn, bulk, err = c.fromWorker.Beside()
 	}
 	if err == nil {
 		c.inodes[protocol.FDBulk] = proc.SocketInode(bulk)
-		c.process, err = proc.Start(spec, p[0][read], p[1][write], p[2][write], tickets[read], in[read], out[write], bulk)
+		c.process, err = proc.Start(spec, append(theirs, bulk)...)
 	}
 	proc.Close(p[0][read], p[1][write], p[2][write], in[read], out[write], bulk)
 	if err != nil {
@@ -64,7 +61,8 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 	c.stdout.pid, c.stderr.pid = c.process.PID, c.process.PID
 	c.drain(c.stderr)
 	go func() {
-		if c.exit = c.process.Wait(); c.bulk != nil {
+		c.exit = c.process.Wait()
+		if c.bulk != nil {
 			c.bulk.Finish()
 		}
 		c.fromWorker.Finish()
@@ -77,7 +75,7 @@ func startChild(spec proc.Spec, notes *notes) (*child, error) {
 
 func (c *child) drain(o *output) { c.readers.Go(o.drain) }
 
-func (c *child) kill() { c.process.Signal(syscall.SIGKILL) }
+func (c *child) kill() { c.process.Kill() }
 
 // follow returns the id of the process that runs the jobs. Behind a wrapper that is not the leader, and the wrapper
 // may well outlive it, so its exit then ends the group.

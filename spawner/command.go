@@ -1,13 +1,12 @@
 package spawner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -37,17 +36,17 @@ type command struct {
 	pending   []syscall.Signal // that came while it was being started
 }
 
-func parseCommand(params wproto.Payload) (*wproto.Command, *wproto.Error) {
+func parseCommand(req *wproto.Request) (*wproto.Command, *wproto.Error) {
 	var c wproto.Command
-	data, blobs := params.Parts()
+	data, blobs := req.Params.Parts()
 	err := jsonx.UnmarshalBlobs(data, blobs, &c, jsonx.Known)
 	if err == nil && (len(c.Args) == 0 || c.Args[0] == "") {
 		err = errors.New("args must name a program")
 	}
-	if i := slices.IndexFunc(c.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
-		err = fmt.Errorf("env takes NAME=value, not %q", c.Env[i])
+	if err == nil && c.Terminal == nil && req.Input != nil && req.Input.Resize != nil {
+		err = errors.New("it has no terminal to resize")
 	}
-	if err != nil {
+	if err := cmp.Or(err, checkEnv(c.Env)); err != nil {
 		return nil, peer.Errorf(protocol.CodeInvalidParams, "invalid params for a command: %v", err)
 	}
 	return &c, nil
@@ -58,6 +57,7 @@ func (s *scheduler) addCommand(t *task) *member {
 	c := &command{Command: *t.command, input: t.req.Input, job: &t.Driver, output: t.output}
 	m := &member{state: retiring, exec: c, traits: &traits{slots: 1, command: true}, gen: s.gen, born: s.now, stale: true}
 	s.members = append(s.members, m)
+	alone := s.commands.add()
 	go func() {
 		outcome := c.execute(&s.cfg, s.notes, func(pid int) {
 			s.lock()
@@ -65,20 +65,36 @@ func (s *scheduler) addCommand(t *task) *member {
 			m.pid = pid
 			s.begin(m, m.sent[0])
 		})
-		s.lock()
-		defer s.unlock()
-		if e := outcome.Error; e != nil && m.killedFor != "" {
-			e.Message += ": " + m.killedFor
-		} else if e != nil && m.nextSignal != 0 { // however it chose to end, it was stopped
-			e.Code = protocol.CodeCrashed
-		}
-		if len(m.sent) > 0 {
-			t := m.remove(0)
-			s.finish(t, m.judge(t, outcome))
-		}
-		s.forget(m)
+		s.commandEnded(m, outcome, alone)
 	}()
 	return m
+}
+
+// commandEnded settles a command's job.
+func (s *scheduler) commandEnded(m *member, outcome wproto.Outcome, alone func() bool) {
+	s.lock()
+	defer s.unlock()
+	defer s.forget(m)
+	e := outcome.Error
+	noRoom := e != nil && e.Code == protocol.CodeNoWorker
+	worthAnotherTry := noRoom && !alone()
+	s.commands.remove(noRoom)
+	if len(m.sent) == 0 { // it was taken back
+		return
+	}
+	t := m.remove(0)
+	switch {
+	case worthAnotherTry:
+		s.requeue(t, nil)
+		return
+	case e == nil && t.timedOut:
+		outcome.Error = t.verdict
+	case e != nil && m.killedFor != "":
+		e.Message += ": " + m.killedFor
+	case e != nil && m.nextSignal != 0: // however it chose to end, it was stopped
+		e.Code = protocol.CodeCrashed
+	}
+	s.finish(t, m.judge(t, outcome))
 }
 
 func (c *command) execute(cfg *Config, notes *notes, started func(pid int)) wproto.Outcome {
@@ -112,7 +128,7 @@ func (c *command) execute(cfg *Config, notes *notes, started func(pid int)) wpro
 	c.mu.Lock()
 	c.process = process
 	for _, sig := range c.pending {
-		process.Signal(sig)
+		_ = process.Signal(sig) // it may have ended already
 	}
 	c.mu.Unlock()
 	started(process.PID)
@@ -130,9 +146,14 @@ func (c *command) execute(cfg *Config, notes *notes, started func(pid int)) wpro
 }
 
 func (c *command) refused(err error) wproto.Outcome {
-	e := peer.Errorf(protocol.CodeUnavailable, "command %q did not start: %v", c.Args[0], err)
-	if e.ExitCode = new(126); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+	e := peer.Errorf(protocol.CodeUnavailable, "command %q did not start: %v", c.Args[0], proc.NameLimit(err))
+	switch {
+	case proc.Exhausted(err):
+		e.Code = protocol.CodeNoWorker
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
 		e.ExitCode = new(127)
+	default:
+		e.ExitCode = new(126)
 	}
 	return wproto.Outcome{Error: e}
 }
@@ -151,24 +172,33 @@ func (c *command) takeBack() uint64 {
 	return 0
 }
 
-func (c *command) signal(sig syscall.Signal) {
+func (c *command) signal(sig syscall.Signal) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.process == nil {
 		c.pending = append(c.pending, sig)
-	} else {
-		c.process.Signal(sig)
+		return nil
 	}
+	return c.process.Signal(sig)
+}
+
+// started returns the command's process, or nil if it has none yet.
+func (c *command) started() *proc.Process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.process
 }
 
 func (c *command) memory() int64 {
-	c.mu.Lock()
-	process := c.process
-	c.mu.Unlock()
-	if process == nil {
-		return 0
+	if process := c.started(); process != nil {
+		return process.Memory()
 	}
-	return proc.Memory(process.PID)
+	return 0
+}
+
+func (c *command) unread() bool {
+	process := c.started()
+	return process != nil && process.Exited()
 }
 
 // A command has no wire.

@@ -34,21 +34,15 @@ func (c *command) connect(notes *notes) (*commandIO, error) {
 		s.source = io.MultiReader(s.source, live)
 	}
 	ours, err := s.open(c, live)
+	if err != nil {
+		return nil, err
+	}
 	for i, fd := range ours {
-		o := &output{name: []string{"stdout", "stderr"}[i], notes: notes}
-		var failed error
-		if o.source, failed = proc.NewSource(fd); failed != nil {
-			err = failed
-			continue
-		}
-		if s.outputs = append(s.outputs, o); c.output {
+		o := &output{name: []string{"stdout", "stderr"}[i], notes: notes, source: proc.NewSource(fd)}
+		s.outputs = append(s.outputs, o)
+		if c.output {
 			o.owner = newJobOutput(c.job, wproto.StdoutUpdate+wproto.UpdateKind(i), func(int) {})
 		}
-	}
-	if err != nil {
-		s.handedOver()
-		s.close()
-		return nil, err
 	}
 	return s, nil
 }

@@ -2,9 +2,12 @@ package spawner
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -56,14 +59,15 @@ type Config struct {
 
 	// Recycle says when a worker is replaced between jobs.
 	Recycle Recycle
-	// MemoryLimit kills a worker, even in mid-job, once one of its processes holds more resident bytes than this. A
+	// MemoryLimit kills a worker, even in mid-job, once it or a descendant holds more resident bytes than this. A
 	// busy worker is looked at every 20 ms. Linux only.
 	MemoryLimit int64
 	// IdleTimeout stops a worker that has been idle this long, down to MinWorkers. Jobs start them again.
 	IdleTimeout time.Duration
 	MinWorkers  int
 
-	// OnEvent is told of jobs and workers, in order, on the Logger's goroutine and under the same bound.
+	// OnEvent is told of jobs and workers, in order, on a goroutine of its own. While it is both a second and 8 MiB
+	// behind, events are dropped and counted in the log.
 	OnEvent func(Event)
 	// Logger gets what workers print at level Info, and the wire at level Trace; by default, hclog.Default().
 	// It is called on a goroutine of its own. If it falls 8 MiB behind, records are dropped and counted.
@@ -81,16 +85,39 @@ type Recycle struct {
 	Memory int64
 }
 
+// check refuses a setting that could have no effect.
+func (c Config) check() error {
+	for _, settings := range []any{c, c.Recycle, c.Limits} {
+		for field, value := range reflect.ValueOf(settings).Fields() {
+			if value.CanInt() && value.Int() < 0 {
+				return fmt.Errorf("the setting %s is negative; leave it 0 for the default", field.Name)
+			}
+		}
+	}
+	if runtime.GOOS != "linux" && (c.MemoryLimit > 0 || c.Recycle.Memory > 0) {
+		return errors.New("limits on memory work only on Linux")
+	}
+	return checkEnv(c.Env)
+}
+
+func checkEnv(env []string) error {
+	for _, entry := range env {
+		if strings.Index(entry, "=") < 1 {
+			return fmt.Errorf("env takes NAME=value, not %q", entry)
+		}
+	}
+	return nil
+}
+
 func (c Config) withDefaults() Config {
-	c.Workers = cmp.Or(max(c.Workers, 0), runtime.GOMAXPROCS(0))
-	c.Queue = cmp.Or(max(c.Queue, 0), 10_000)
-	c.MinWorkers = max(c.MinWorkers, 0)
-	c.MaxWaiting = cmp.Or(max(c.MaxWaiting, 0), max(64, 8*c.Workers))
-	c.MaxDepth = cmp.Or(max(c.MaxDepth, 0), 8)
-	c.StartWorkers = min(cmp.Or(max(c.StartWorkers, 0), c.Workers), c.Workers)
+	c.Workers = cmp.Or(c.Workers, runtime.GOMAXPROCS(0))
+	c.Queue = cmp.Or(c.Queue, 10_000)
+	c.MaxWaiting = cmp.Or(c.MaxWaiting, max(64, 8*c.Workers))
+	c.MaxDepth = cmp.Or(c.MaxDepth, 8)
+	c.StartWorkers = min(cmp.Or(c.StartWorkers, c.Workers), c.Workers)
 	c.Limits = c.Limits.OrDefault()
-	c.StartTimeout = cmp.Or(max(c.StartTimeout, 0), 30*time.Second)
-	c.Grace = cmp.Or(max(c.Grace, 0), 2*time.Second)
+	c.StartTimeout = cmp.Or(c.StartTimeout, 30*time.Second)
+	c.Grace = cmp.Or(c.Grace, 2*time.Second)
 	if c.Logger == nil {
 		c.Logger = hclog.Default()
 	}

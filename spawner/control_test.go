@@ -2,6 +2,8 @@ package spawner_test
 
 import (
 	"fmt"
+	"os"
+	"os/signal"
 	"syscall"
 	"testing"
 	"time"
@@ -139,4 +141,44 @@ func TestAWatchedForkKeepsItsOwnPID(t *testing.T) {
 	for _, job := range jobs {
 		require.Equal(t, testkit.Result[int](t, job), job.PID())
 	}
+}
+
+func TestASignalReachesAForkOrIsRefused(t *testing.T) {
+	t.Parallel()
+	pool, _ := openOne(t, append(testkit.PHP(t), "isolate"))
+	for range 10 {
+		job := testkit.Submit(t, pool, "sleep", testkit.Forever)
+		require.Eventually(t, func() bool { return job.Signal(syscall.SIGUSR1) == nil }, testkit.Patience, 50*time.Microsecond)
+		assert.Equal(t, "SIGUSR1", testkit.Failure(t, job, wproto.Crashed).Signal)
+	}
+}
+
+func TestASignalHasItsEffectOrFailsWhenTheHostIgnoresIt(t *testing.T) {
+	t.Parallel()
+	if host := asHost(t, `trap '' HUP INT; exec "$@"`); host != nil {
+		requirePasses(t, host)
+		return
+	}
+	signal.Ignore(syscall.SIGUSR2)
+	pool, _ := openOne(t, testkit.PHP(t))
+	for name, sig := range map[string]syscall.Signal{"SIGHUP": syscall.SIGHUP, "SIGINT": syscall.SIGINT} {
+		job := testkit.Occupy(t.Context(), t, pool)
+		require.ErrorContains(t, job.Signal(syscall.SIGUSR2), "ignores")
+		require.ErrorIs(t, job.Signal(1000), syscall.EINVAL)
+		require.NoError(t, job.Signal(sig))
+		assert.Equal(t, name, testkit.Failure(t, job, wproto.Crashed).Signal)
+		require.NoError(t, syscall.Kill(os.Getpid(), sig), "the host still ignores it")
+	}
+}
+
+func TestResumeContinuesAJobThatSomeoneElseStopped(t *testing.T) {
+	t.Parallel()
+	pool, _ := open(t, spawner.Config{})
+	begun := testkit.NewFIFO(t)
+	job := launch(t, pool, script(`echo begun >"$1"; kill -STOP $$`, begun.Path))
+	begun.Next(t)
+	require.Eventually(t, func() bool {
+		_ = job.Resume()
+		return job.Status() == wproto.Completed
+	}, testkit.Patience, time.Millisecond)
 }

@@ -116,9 +116,35 @@ func TestARequestThatKillsItsReaderIsRejectedAfterTwoDeaths(t *testing.T) {
 	poison, next := testkit.Submit(t, pool, "poison"), testkit.Submit(t, pool, "say", replyID)
 	e := testkit.Failure(t, poison, wproto.Rejected)
 	assert.Contains(t, e.Message, "status 9")
+	assert.True(t, e.Permanent)
 	assert.Equal(t, 2, testkit.Result[int](t, next))
 	require.NoError(t, pool.Close())
 	assert.Len(t, log.Find("stderr=poisoned"), 2)
+}
+
+// OUT-2
+func TestARequestThatPassesTheMemoryLimitWhileItIsReadIsRejected(t *testing.T) {
+	t.Parallel()
+	pool, _ := open(t, spawner.Config{Command: puppet(withTickets), MemoryLimit: 64 << 20})
+	hog, next := testkit.Submit(t, pool, "ponder", replyID, testkit.Forever, 80<<20), testkit.Submit(t, pool, "say", replyID)
+	assert.Contains(t, testkit.Failure(t, hog, wproto.Rejected).Message, "memory limit")
+	assert.Equal(t, 2, testkit.Result[int](t, next))
+}
+
+func TestARequestThatTakesLongerToReadThanWorkersLiveStillRuns(t *testing.T) {
+	t.Parallel()
+	pool, _ := open(t, spawner.Config{Command: puppet(withTickets), Recycle: spawner.Recycle{Age: briefly}})
+	assert.Equal(t, 2, testkit.Call[int](t, pool, "ponder", replyID, (5*briefly).Milliseconds(), 0))
+}
+
+func TestNestedJobsAreRejectedWhenNoWorkerCanStartForThem(t *testing.T) {
+	t.Parallel()
+	flag := filepath.Join(t.TempDir(), "broken")
+	pool, _ := openOne(t, testkit.Shell(`test -e "$1" && exit 4; shift; exec "$@"`, append([]string{flag}, testkit.PHP(t)...)...))
+	require.NoError(t, os.WriteFile(flag, nil, 0o600))
+	e := testkit.Failure(t, testkit.Submit(t, pool, "delegate", "pid"), wproto.Failed)
+	assert.ErrorIs(t, rootCause(e), wproto.ErrNoWorker)
+	assert.Equal(t, "1", echo(t, pool, "1"))
 }
 
 func TestAWorkerThatDiesIdleIsReplacedUnasked(t *testing.T) {

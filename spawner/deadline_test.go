@@ -2,6 +2,9 @@ package spawner_test
 
 import (
 	"context"
+	"io"
+	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -158,4 +161,47 @@ func TestARetryOnAClosedPoolEnds(t *testing.T) {
 	outcome, err := job.Wait(testkit.Context(t))
 	require.NoError(t, err)
 	assert.Contains(t, []wproto.Status{wproto.Failed, wproto.Cancelled}, outcome.Status(), "a job that has run is not rejected")
+}
+
+func TestJobsThatFinishWhileTheirHostIsSuspendedComplete(t *testing.T) {
+	t.Parallel()
+	if host := asHost(t, `exec "$@"`); host != nil {
+		requirePasses(t, host)
+		return
+	}
+	const limit = 500 * time.Millisecond
+	pool, _ := open(t, spawner.Config{Command: testkit.PHP(t), Workers: 5, Timeout: limit})
+	jobs := []*wproto.Job{launch(t, pool, script("sleep 0.05"))}
+	for range 4 {
+		jobs = append(jobs, testkit.Submit(t, pool, "block", 50))
+	}
+	awaitStats(t, pool, func(s spawner.Stats) bool { return s.Running+int(s.Run.Count) == 5 && jobs[0].PID() != 0 })
+	require.NoError(t, exec.Command("sh", "-c", `kill -STOP $PPID; sleep 1; kill -CONT $PPID`).Run())
+	for _, job := range jobs {
+		testkit.Result[any](t, job)
+	}
+}
+
+func TestWhatAJobSaysAfterItsTimeoutIsKept(t *testing.T) {
+	t.Parallel()
+	pool, log := open(t, spawner.Config{Command: app(), Timeout: 5 * briefly})
+	path := filepath.Join(t.TempDir(), "output")
+	captured := submit(t, pool, "lament", nil, wproto.CaptureOutput(), wproto.AppendOutput(path))
+	live := submit(t, pool, "lament", nil, wproto.WithOutput(io.Discard, nil), wproto.OnLog(func(wproto.Record) {}))
+	_ = testkit.Failure(t, captured, wproto.TimedOut)
+	awaitStopped(t, captured)
+	requireOutput(t, captured, "first\nlast words\n", "")
+	assert.Equal(t, []string{"first", "last words"}, testkit.Lines(t, path))
+	_ = testkit.Failure(t, live, wproto.TimedOut)
+	log.Await(t, "stdout=last words")
+	log.AwaitN(t, "last record", 2)
+
+	command := launch(t, pool, script(`trap 'echo last words; exit 0' TERM; sleep 600 & wait`))
+	_ = testkit.Failure(t, command, wproto.TimedOut)
+	requireOutput(t, command, "last words\n", "")
+}
+
+func TestANegativeTimeLimitHasPassed(t *testing.T) {
+	_, err := wproto.NewRequest("pid", nil, wproto.WithTimeout(-time.Second))
+	assert.ErrorIs(t, err, wproto.ErrTimeout)
 }

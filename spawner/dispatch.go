@@ -22,6 +22,9 @@ const (
 	longestGather = 250 * time.Microsecond
 	// patience is how long a job waits behind others on a worker before it is taken back.
 	patience = 8 * time.Millisecond
+	// mostReturns is how often a job can lose its slot before it starts. A request that takes long to read could
+	// otherwise be taken back for ever, on the account of other jobs.
+	mostReturns = 100
 )
 
 // dispatch fills every free slot, and sends jobs ahead to the worker that has just replied. So a lone job is written by
@@ -80,6 +83,9 @@ func (s *scheduler) freest(t *task) *member {
 		case len(m.sent) > 0 && (shared == nil || len(m.sent) < len(shared.sent)):
 			shared = m
 		}
+	}
+	if t.command != nil && s.commands.full() {
+		return nil
 	}
 	if t.command != nil && busy < s.size {
 		return s.addCommand(t)
@@ -167,16 +173,19 @@ func (s *scheduler) reply(m *member, r *peer.Reply) {
 		m.owed--
 	case r.NotStarted():
 		t := m.remove(i)
-		blame := m.state == serving && (!r.Retire || m.served == 0) // or a worker that runs nothing would get it for ever
+		var loss *wproto.Error
+		if m.state == serving && (!r.Retire || m.served == 0) { // or a worker that runs nothing would get it for ever
+			loss = r.Outcome.Error
+		}
 		s.retire(m)
-		s.requeue(t, blame, r.Outcome.Error)
+		s.requeue(t, loss)
 	default:
 		t := m.remove(i)
 		if !t.running {
 			s.begin(m, t)
 		}
 		if e := r.Outcome.Error; t.done && e != nil && e.Trace != "" {
-			s.notes.log(hclog.Warn, "timed-out job stopped", "job", t.Job().ID(), "method", t.req.Method, "stack", stack(e))
+			s.notes.log(hclog.Warn, "timed-out job stopped", append(t.logFields(m.pid), "stack", stack(e))...)
 		}
 		m.served++
 		s.finish(t, m.judge(t, r.Outcome))
@@ -227,7 +236,7 @@ func (m *member) judge(t *task, outcome wproto.Outcome) wproto.Outcome {
 func (s *scheduler) takeBack(m *member) {
 	for _, t := range s.unsend(m) {
 		m.owed++
-		s.requeue(t, false, nil)
+		s.requeue(t, nil)
 	}
 	if len(m.sent) == 0 {
 		s.resume(m)
@@ -257,14 +266,18 @@ func (s *scheduler) unsend(m *member) (tasks []*task) {
 	return tasks
 }
 
-// requeue puts a task that certainly did not start at the head of the queue. If it is to blame for the loss of a
-// worker, it gets one more chance.
-func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
-	t.running = false
-	t.Unstart()
-	if blame {
+// requeue puts a task that certainly did not start at the head of the queue. loss is set if the task may be to blame
+// for the loss of its worker: it then gets one more chance, on a worker of its own.
+func (s *scheduler) requeue(t *task, loss *wproto.Error) {
+	if t.running {
+		t.returns++
+	}
+	if loss != nil {
 		t.strikes++
 	}
+	t.running = false
+	t.resent.Store(true)
+	t.Unstart()
 	switch {
 	case t.done:
 		s.spend(t)
@@ -274,7 +287,10 @@ func (s *scheduler) requeue(t *task, blame bool, loss *wproto.Error) {
 		s.finish(t, wproto.Outcome{Error: notStarted(t.verdict)})
 	case t.req.QueueTimeout > 0 && s.now.Sub(t.submitted()) >= t.req.QueueTimeout:
 		s.finish(t, wproto.Outcome{Error: waitedTooLong(t)})
-	case blame && t.strikes > 1:
+	case t.returns > mostReturns:
+		e := peer.Errorf(protocol.CodeNoWorker, "the job was taken back %d times before a worker had read it", mostReturns)
+		s.finish(t, wproto.Outcome{Error: e})
+	case t.strikes > 1:
 		e := *loss
 		e.Code, e.Message = protocol.CodeNoWorker, "two workers were lost when this job was next to start: "+loss.Message
 		e.Permanent = true

@@ -35,7 +35,7 @@ type Event struct {
 func (s *scheduler) emit(e Event) {
 	if s.cfg.OnEvent != nil {
 		e.Time = s.now
-		s.notes.post(e.Outcome.Result.Size(), func() {
+		s.notes.events.post(e.Outcome.Result.Size(), func() {
 			if e.Kind == JobFinished {
 				<-e.Job.Done() // follows the unlock at once
 			}

@@ -46,7 +46,9 @@ type process interface {
 	stalled(wireID uint64) bool
 	// midJob reports whether it is running one of the jobs that it has, rather than waiting for a CPU or for the host.
 	midJob(jobs int) bool
-	signal(sig syscall.Signal)
+	// unread reports whether news of its jobs has come that the scheduler has yet to be given.
+	unread() bool
+	signal(sig syscall.Signal) error
 	closeInput()
 }
 

@@ -107,6 +107,9 @@ type fake struct {
 	running []uint64 // whose tickets it has taken
 	tickets []uint64
 	steps   []step
+
+	hasWritten bool // something that the host has not read
+	stuck      bool // it takes no ticket
 }
 
 func (f *fake) traits() *traits               { return &f.about }
@@ -141,6 +144,9 @@ func (f *fake) send(tasks []*task) int {
 }
 
 func (f *fake) take() {
+	if f.stuck {
+		return
+	}
 	n := min(f.about.slots-len(f.running), len(f.tickets))
 	f.running, f.tickets = append(f.running, f.tickets[:n]...), f.tickets[n:]
 }
@@ -154,7 +160,13 @@ func (f *fake) takeBack() (first uint64) {
 	return first
 }
 
-func (f *fake) signal(sig syscall.Signal) {
+func (f *fake) unread() bool {
+	f.rig.mu.Lock()
+	defer f.rig.mu.Unlock()
+	return f.hasWritten
+}
+
+func (f *fake) signal(sig syscall.Signal) error {
 	switch sig {
 	case syscall.SIGTERM:
 		f.note("SIGTERM")
@@ -163,6 +175,7 @@ func (f *fake) signal(sig syscall.Signal) {
 		f.die()
 	default:
 	}
+	return nil
 }
 
 func (f *fake) note(what string) {

@@ -38,6 +38,7 @@ type fleet struct {
 	sinceWait  int  // replies since one began to, up to longAgo
 	waitDepth  int  // of the most deeply nested job that has
 	changed    bool // maintain has something to look at
+	commands   commandRoom
 	aborted    bool
 	gone       bool
 
@@ -88,7 +89,7 @@ func (s *scheduler) maintain() (gone bool) {
 		s.start(s.gen, nil)
 	}
 	for ; surplus > 0; surplus-- {
-		s.retire(s.leastWanted())
+		s.dismiss(s.leastWanted())
 	}
 	return false
 }
@@ -195,12 +196,20 @@ func (s *scheduler) startFailed(m *member, err error) {
 		s.holdStarts()
 	}
 	start, _ := errors.AsType[*startError](err)
-	anyServing := slices.ContainsFunc(s.members, func(m *member) bool { return m.state == serving })
-	if !anyServing && (s.failures >= giveUpAfter || start != nil && start.timedOut) {
-		s.broken = peer.AsError(err, protocol.CodeNoWorker)
+	if s.failures < giveUpAfter && (start == nil || !start.timedOut) {
+		return
+	}
+	refusal := peer.AsError(err, protocol.CodeNoWorker)
+	switch {
+	case !slices.ContainsFunc(s.members, func(m *member) bool { return m.state == serving }):
+		s.broken = refusal
 		s.awake = max(s.awake, 1) // no job gets in to ask for a worker now
-		s.dropAll(&s.blocked, s.broken)
-		s.dropAll(&s.queue, s.broken)
+		s.dropAll(&s.blocked, refusal)
+		s.dropAll(&s.queue, refusal)
+	case !slices.ContainsFunc(s.members, func(m *member) bool { return m.state == serving && m.waiting < m.slots }):
+		for s.queue.nested > 0 { // the only workers that could run them wait for them
+			s.drop(s.queue.head, refusal)
+		}
 	}
 }
 
@@ -221,12 +230,17 @@ func (s *scheduler) died(m *member, exec executor, crash *wproto.Error) {
 	s.lock()
 	defer s.unlock()
 	unexpected := m.state == serving
-	if m.paused = nil; m.killedFor != "" {
+	m.paused = nil
+	if m.killedFor != "" {
 		crash.Message += ": " + m.killedFor
 	}
 	unstarted := s.unsend(m)
 	for i, t := range unstarted {
-		s.requeue(t, unexpected && i == len(unstarted)-1 && len(m.sent) < m.slots, crash)
+		var loss *wproto.Error
+		if wasNext := i == len(unstarted)-1 && len(m.sent) < m.slots; wasNext && m.nextSignal == 0 {
+			loss = crash
+		}
+		s.requeue(t, loss)
 	}
 	if unexpected && len(m.sent) == 0 && m.served == 0 && s.now.Sub(m.born) < infancy {
 		s.flaps++
@@ -250,7 +264,8 @@ func (s *scheduler) died(m *member, exec executor, crash *wproto.Error) {
 }
 
 func (s *scheduler) forget(m *member) {
-	if m.exec = nil; m.timer != nil {
+	m.exec = nil
+	if m.timer != nil {
 		m.timer.Stop()
 	}
 	s.members = slices.DeleteFunc(s.members, func(other *member) bool { return other == m })

@@ -28,10 +28,11 @@ func newJobOutput(job *wproto.Driver, kind wproto.UpdateKind, held func(int)) *j
 	return o
 }
 
-func (o *jobOutput) write(data []byte) {
+// write reports whether the job's caller will get data. One that has its outcome reads no more.
+func (o *jobOutput) write(data []byte) bool {
 	const overhead = 128
 	o.Release(-len(data) - overhead)
-	o.job.Push(wproto.Update{Kind: o.kind, Data: bytes.Clone(data)}, len(data)+overhead, o)
+	return o.job.Push(wproto.Update{Kind: o.kind, Data: bytes.Clone(data)}, len(data)+overhead, o)
 }
 
 // Release implements wproto.Meter.

@@ -94,6 +94,21 @@ func TestAWorkerOverTheMemoryLimitIsKilledInItsJob(t *testing.T) {
 	assert.NotEqual(t, job.PID(), testkit.Result[int](t, next))
 }
 
+func TestTheMemoryLimitSeesEveryDescendant(t *testing.T) {
+	t.Parallel()
+	const hog = `import time; held = b"x" * (96 << 20); time.sleep(600)`
+	for name, command := range map[string]wproto.Command{
+		"orphan": script(`(python3 -c "$1" &); sleep 600`, hog),
+		"child of a thread, in a group of its own": {Args: []string{"python3", "-c", `
+import subprocess, sys, threading
+hog = "import ctypes; ctypes.CDLL(None).prctl(1, 9); " + sys.argv[1]  # dies with its parent
+threading.Thread(target=lambda: subprocess.run([sys.executable, "-c", hog], start_new_session=True)).start()`, hog}},
+	} {
+		pool, _ := open(t, spawner.Config{MemoryLimit: 80 << 20})
+		assert.ErrorContains(t, testkit.Failure(t, launch(t, pool, command), wproto.Crashed), "memory limit", name)
+	}
+}
+
 func TestIdleWorkersStopDownToTheMinimumAndComeBack(t *testing.T) {
 	t.Parallel()
 	for least := range 2 {

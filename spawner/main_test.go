@@ -3,6 +3,7 @@ package spawner_test
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -25,6 +26,26 @@ func TestMain(m *testing.M) {
 		syscall.Exit(0) // os.Exit lingers for a second under the race detector
 	}
 	testkit.Main(m)
+}
+
+// asHost makes the calling test run again in a process of its own, behind a shell script that ends in exec "$@". It
+// returns nil in that process.
+func asHost(t *testing.T, script string, env ...string) *exec.Cmd {
+	const variable = "WPROTO_TEST_HOST"
+	if os.Getenv(variable) != "" {
+		return nil
+	}
+	command := testkit.Shell(script, os.Args[0], "-test.run=^"+t.Name()+"$")
+	host := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	host.Env = append(append(os.Environ(), variable+"=1", "TMPDIR="+t.TempDir(), "GORACE=atexit_sleep_ms=0"), env...)
+	return host
+}
+
+// requirePasses runs such a process.
+func requirePasses(t *testing.T, host *exec.Cmd) {
+	t.Helper()
+	out, err := host.CombinedOutput()
+	require.NoError(t, err, "%s", out)
 }
 
 // shortGrace is for tests that wait for a signal. The others keep the default, so that a slow machine kills nothing.

@@ -47,6 +47,7 @@ type member struct {
 
 	timer  *time.Timer
 	wakeAt time.Time // when timer fires, if it is set
+	readBy time.Time // after a suspension of the host, when what it wrote meanwhile must have been read
 }
 
 // open reports whether m can be sent jobs.
@@ -56,7 +57,9 @@ func (m *member) open() bool {
 }
 
 // needsAll reports whether t must have m to itself.
-func (m *member) needsAll(t *task) bool { return m.alone && t.output || t.command != nil }
+func (m *member) needsAll(t *task) bool {
+	return m.alone && t.output || t.command != nil || t.strikes > 0
+}
 
 // busy reports whether m counts toward the pool's size.
 func (m *member) busy() bool { return min(len(m.sent), m.slots) > m.waiting }

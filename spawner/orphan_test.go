@@ -2,7 +2,6 @@ package spawner_test
 
 import (
 	"os"
-	"os/exec"
 	"runtime"
 	"strconv"
 	"strings"
@@ -19,16 +18,16 @@ import (
 func TestAKilledHostLeavesNoWorkerOrDescendant(t *testing.T) {
 	t.Parallel()
 	const variable = "WPROTO_TEST_FIFO"
-	if fifo := os.Getenv(variable); fifo != "" {
+	fifo := testkit.NewFIFO(t)
+	host := asHost(t, `exec "$@"`, variable+"="+fifo.Path)
+	if host == nil {
+		fifo := os.Getenv(variable)
 		command := testkit.Shell(`sleep 60 & echo $$ $! >"$`+variable+`"; exec "$@"`, app()...)
 		pool, _ := open(t, spawner.Config{Command: command, Workers: 2})
 		testkit.Submit(t, pool, "stubborn", fifo)
 		testkit.Call[any](t, pool, "stubborn", fifo)
 		return
 	}
-	fifo := testkit.NewFIFO(t)
-	host := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	host.Env = append(os.Environ(), variable+"="+fifo.Path, "TMPDIR="+t.TempDir())
 	require.NoError(t, host.Start())
 	pids := strings.Fields(fifo.Next(t) + " " + fifo.Next(t))
 	require.Equal(t, []string{"begun", "begun"}, []string{fifo.Next(t), fifo.Next(t)})

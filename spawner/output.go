@@ -60,10 +60,9 @@ func (o *output) read() (int, error) {
 	if n == len(o.buf) && n < 64<<10 { // most streams stay quiet, and need no more
 		defer func() { o.buf = make([]byte, 64<<10) }()
 	}
-	if o.last = keepTail(o.last, o.buf[:n]); o.owner == nil {
+	o.last = keepTail(o.last, o.buf[:n])
+	if n > 0 && (o.owner == nil || !o.owner.write(o.buf[:n])) {
 		o.log(o.buf[:n])
-	} else if n > 0 {
-		o.owner.write(o.buf[:n])
 	}
 	return n, err
 }

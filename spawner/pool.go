@@ -27,6 +27,9 @@ type Pool struct {
 // NewPool starts the workers and waits until all are ready. If one cannot start, the error says how it ended and what
 // it printed. ctx bounds only this wait. The caller must Close or Shutdown the pool.
 func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
 	cfg = cfg.withDefaults()
 	cfg.Dir, _ = filepath.Abs(cfg.Dir) // a failure leaves it empty, and newProgram reports it
 	s := newScheduler(cfg)
@@ -99,6 +102,9 @@ func (p *Pool) Reload(ctx context.Context, change Config) error {
 	cfg := p.deployed
 	if len(cfg.Command) == 0 {
 		return errors.New("the pool has no workers to reload")
+	}
+	if err := change.check(); err != nil {
+		return err
 	}
 	if name := changedSetting(cfg, change); name != "" {
 		return fmt.Errorf("a reload cannot change Config.%s, but only Command, Dir, Env and Args", name)

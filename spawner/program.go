@@ -16,8 +16,11 @@ import (
 
 // program is what it takes to start one more worker.
 type program struct {
-	spec proc.Spec
-	args protocol.Payload
+	command, env []string
+	dir          string
+	args         protocol.Payload
+	pinned       proc.Spec
+	release      []string // the paths in pinned that were reached through a link
 }
 
 func newProgram(cfg Config) (*program, error) {
@@ -28,11 +31,26 @@ func newProgram(cfg Config) (*program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start-up arguments have no JSON form: %w", err)
 	}
-	spec, err := resolve(cfg.Command, cfg.Dir, append(tuning(), cfg.Env...))
+	p := &program{command: cfg.Command, env: append(tuning(), cfg.Env...), dir: cfg.Dir, args: args}
+	spec, err := resolve(p.command, p.dir, p.env)
 	if err != nil {
 		return nil, err
 	}
-	return &program{pin(spec), args}, nil
+	p.pinned, p.release = pin(spec)
+	return p, nil
+}
+
+// spec returns what to start: the pinned release, or if that has been removed, what the command names now.
+func (p *program) spec() (proc.Spec, error) {
+	if slices.ContainsFunc(p.release, isMissing) {
+		return resolve(p.command, p.dir, p.env)
+	}
+	return p.pinned, nil
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil
 }
 
 // tuning returns what a worker's environment has unless the user says otherwise. PHP maps fresh memory for each large
@@ -46,41 +64,6 @@ func tuning() []string {
 	return []string{hugePages + "=1"}
 }
 
-// pin follows the symbolic links in spec's paths now, so that a replacement runs the same code as its siblings after a
-// deploy has moved a link. A link to a program keeps its name, which the program may go by.
-func pin(spec proc.Spec) proc.Spec {
-	given := spec.Dir
-	spec.Dir, spec.Path, spec.Args = followed(given), followed(spec.Path), slices.Clone(spec.Args)
-	for i, arg := range spec.Args {
-		path := arg
-		if !filepath.IsAbs(arg) {
-			path = spec.Dir + "/" + arg
-		}
-		info, err := os.Stat(path)
-		if err != nil || arg == "" || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
-			continue
-		}
-		pinned := followed(path)
-		if !info.IsDir() && info.Mode()&0o111 != 0 {
-			pinned = filepath.Join(followed(filepath.Dir(path)), filepath.Base(path))
-		}
-		if pinned != filepath.Clean(path) && (info.Mode().IsRegular() || strings.Contains(arg, "/")) {
-			spec.Args[i] = pinned
-		}
-	}
-	if spec.Dir != given {
-		spec.Env = append(slices.DeleteFunc(spec.Env, func(e string) bool { return strings.HasPrefix(e, "PWD=") }), "PWD="+spec.Dir)
-	}
-	return spec
-}
-
-func followed(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	}
-	return path
-}
-
 // resolve finds the program as a shell would after changing to dir.
 func resolve(argv []string, dir string, env []string) (proc.Spec, error) {
 	dir, err := filepath.Abs(dir)
@@ -92,7 +75,7 @@ func resolve(argv []string, dir string, env []string) (proc.Spec, error) {
 	}
 	path := argv[0]
 	if strings.Contains(path, "/") && !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+		path = dir + "/" + path // Join would take a .. for the parent of a link, and not of its target
 	}
 	if path, err = exec.LookPath(path); err != nil {
 		return proc.Spec{}, err

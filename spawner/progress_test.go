@@ -1,6 +1,8 @@
 package spawner_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"regexp"
 	"strconv"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -61,6 +64,23 @@ func TestLogRecordsReachTheLoggerOrTheJobsCallback(t *testing.T) {
 		assert.JSONEq(t, `{"file":"a.jpg","width":640}`, records[0].Fields.String())
 		require.NoError(t, pool.Close())
 		assert.Empty(t, log.Find("in private"))
+	})
+}
+
+func TestTheHostsLogFieldsSurviveAWorkers(t *testing.T) {
+	var out bytes.Buffer
+	pool, _ := open(t, spawner.Config{
+		Name: "main", Command: testkit.PHP(t), Logger: hclog.New(&hclog.LoggerOptions{Output: &out, JSONFormat: true}),
+	})
+	forged := map[string]any{"pid": "x", "job": "x", "method": "x", "pool": "x", "job_name": "x", "@level": "x", "name": "own"}
+	job := submitWith(t, pool, wproto.WithLabels("invoice", "42"), "log", "warn", "said", forged)
+	testkit.Result[any](t, job)
+	require.NoError(t, pool.Close())
+	var record map[string]any
+	require.NoError(t, json.Unmarshal(out.Bytes(), &record))
+	assert.Subset(t, record, map[string]any{
+		"pid": float64(job.PID()), "job": job.ID(), "method": "log", "pool": "main", "job_name": "invoice", "job_tag": "42",
+		"@level": "warn", "name": "own", "worker.pid": "x", "worker.@level": "x",
 	})
 }
 

@@ -76,8 +76,8 @@ func (s *scheduler) enforceMemoryLimit(m *member, exec process) {
 	defer s.unlock()
 	if m.exec != nil {
 		m.killedFor = fmt.Sprintf("it used %d bytes, over the memory limit of %d", used, s.cfg.MemoryLimit)
-		s.retire(m)
-		exec.signal(syscall.SIGKILL)
+		m.state, s.changed = max(m.state, retiring), true // its tickets stay, to show whether a request was being read
+		_ = exec.signal(syscall.SIGKILL)                  // it may have ended already
 	}
 }
 

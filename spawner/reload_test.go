@@ -119,3 +119,31 @@ func TestReplacementsStayOnTheirReleaseWhenASymlinkMoves(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyCodeIsPinnedAndAReleaseThatIsRemovedGivesWay(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	deploy := func(release string) {
+		require.NoError(t, os.Mkdir(filepath.Join(root, release), 0o700))
+		script := fmt.Sprintf(`<?php putenv('RELEASE=%s'); require '%s';`, release, testkit.Path("spawner/testdata/app.php"))
+		for _, name := range []string{"w.php", "config.php", "app.yaml"} {
+			require.NoError(t, os.WriteFile(filepath.Join(root, release, name), []byte(script), 0o600))
+		}
+		require.NoError(t, os.Symlink(release, root+"/next"))
+		require.NoError(t, os.Rename(root+"/next", root+"/current"))
+	}
+	deploy("one")
+	require.NoError(t, os.Symlink("current/app.yaml", root+"/app.yaml"))
+	require.NoError(t, os.Symlink(testkit.Path("spawner/testdata/named"), root+"/wrapper"))
+	args := []string{root + "/app.yaml", root + "/current/config.php", root + "/current"}
+	pool, _ := open(t, spawner.Config{
+		Command: append([]string{root + "/wrapper", "php", root + "/current/w.php"}, args...), Recycle: spawner.Recycle{Jobs: 1},
+	})
+	assert.Equal(t, args, testkit.Call[[]string](t, pool, "argv"))
+	assert.Equal(t, "wrapper", testkit.Call[[]string](t, pool, "place", "NAME")[1])
+
+	deploy("two")
+	require.NoError(t, os.RemoveAll(root+"/one"))
+	testkit.Call[int](t, pool, "pid") // its worker may have started before that
+	assert.Equal(t, "two", testkit.Call[[]string](t, pool, "place", "RELEASE")[1])
+}

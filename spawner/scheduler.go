@@ -57,12 +57,9 @@ type finished struct {
 var spareEffects = sync.Pool{New: func() any { return new(effects) }}
 
 func newScheduler(cfg Config) *scheduler {
-	s := &scheduler{cfg: cfg, epoch: time.Now(), notes: &notes{logger: cfg.Logger}, stopped: make(chan struct{})}
-	if cfg.Name != "" {
-		s.notes.logger = cfg.Logger.With("pool", cfg.Name)
-	}
+	s := &scheduler{cfg: cfg, epoch: time.Now(), notes: newNotes(cfg), stopped: make(chan struct{})}
 	s.size, s.awake, s.gen, s.generations = cfg.Workers, cfg.StartWorkers, &generation{number: 1}, 1
-	s.cpus, s.gap, s.sinceWait = runtime.NumCPU(), soonest, longAgo
+	s.cpus, s.gap, s.sinceWait = runtime.GOMAXPROCS(0), soonest, longAgo
 	s.counters.errors = map[wproto.Status]uint64{}
 	s.traits.Store(&traits{limits: cfg.Limits})
 	s.launches, s.stopLaunches = context.WithCancel(context.Background())

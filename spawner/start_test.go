@@ -52,9 +52,13 @@ func TestAFailedStartSaysWhy(t *testing.T) {
 
 func TestABadConfigIsRefused(t *testing.T) {
 	for want, cfg := range map[string]spawner.Config{
-		"no-such-program":   {Command: []string{"no-such-program"}},
-		"working directory": {Command: app(), Dir: "testdata/app.php"},
-		"no JSON form":      {Command: app(), Args: make(chan int)},
+		"no-such-program":                    {Command: []string{"no-such-program"}},
+		"working directory":                  {Command: app(), Dir: "testdata/app.php"},
+		"Timeout is negative":                {Command: app(), Timeout: -1},
+		"Jobs is negative":                   {Command: app(), Recycle: spawner.Recycle{Jobs: -1}},
+		"NAME=value":                         {Command: app(), Env: []string{"HOME"}},
+		"cannot be given start-up arguments": {Command: puppet(plain), Args: 1},
+		"no JSON form":                       {Command: app(), Args: make(chan int)},
 	} {
 		_, err := spawner.NewPool(testkit.Context(t), cfg)
 		assert.ErrorContains(t, err, want)
@@ -152,4 +156,48 @@ func TestReusedDescriptorsAreLeftAlone(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, written)
 	})
+}
+
+func TestAStartUpErrorTellsItsTypePlaceAndTrace(t *testing.T) {
+	_, err := spawner.NewPool(testkit.Context(t), spawner.Config{
+		Command: testkit.PHP(t), Workers: 1, Args: map[string]string{"fail": "no database"}, Logger: hclog.NewNullLogger(),
+	})
+	require.Error(t, err)
+	assert.Regexp(t, `(?s)no database.*type \S*Exception.*at \S+worker.php:\d+.*trace:\n#0 `, err.Error())
+}
+
+func TestAWorkerTakesFewDescriptorsAndRunningOutNamesTheLimit(t *testing.T) {
+	t.Parallel()
+	if host := asHost(t, `ulimit -n 64; exec "$@"`); host != nil {
+		requirePasses(t, host)
+		return
+	}
+	pool, _ := open(t, spawner.Config{Command: testkit.PHP(t)})
+	count := func() int {
+		fds, err := os.ReadDir("/dev/fd")
+		require.NoError(t, err)
+		return len(fds)
+	}
+	one := count()
+	require.NoError(t, pool.Resize(2))
+	awaitWorkers(t, pool, 2)
+	assert.LessOrEqual(t, count()-one, 11)
+	_, err := spawner.NewPool(testkit.Context(t), spawner.Config{Command: testkit.PHP(t), Workers: 10, Logger: hclog.NewNullLogger()})
+	assert.ErrorContains(t, err, "limit of 64 open files")
+}
+
+func TestCommandsWaitForRoomWhileOthersRun(t *testing.T) {
+	t.Parallel()
+	if host := asHost(t, `ulimit -n 48; exec "$@"`); host != nil {
+		requirePasses(t, host)
+		return
+	}
+	pool, _ := open(t, spawner.Config{Workers: 30})
+	var jobs []*wproto.Job
+	for range 60 {
+		jobs = append(jobs, launch(t, pool, script("sleep 0.02")))
+	}
+	for _, job := range jobs {
+		testkit.Result[any](t, job)
+	}
 }

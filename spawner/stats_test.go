@@ -1,10 +1,13 @@
 package spawner_test
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -74,4 +77,71 @@ func TestAHookCanBeSlowAndCallThePool(t *testing.T) {
 	jobs.requireEachRanOnce(t)
 	release <- pool
 	require.NoError(t, <-nested)
+}
+
+func TestEventsSurviveLargeResultsAndAStuckLogger(t *testing.T) {
+	t.Parallel()
+	release, finished := make(chan struct{}), make(chan spawner.Event, 100)
+	defer close(release)
+	pool, _ := open(t, spawner.Config{
+		Command: testkit.Go(t, 1), Workers: 2, Logger: stuckLogger{testkit.NewLog(hclog.Debug), release},
+		OnEvent: func(e spawner.Event) {
+			if e.Kind == spawner.JobFinished {
+				finished <- e
+			}
+		},
+	})
+	for range 4 {
+		testkit.Submit(t, pool, "bytes", 9<<20)
+		testkit.Submit(t, pool, "pid")
+	}
+	for range 8 {
+		select {
+		case <-finished:
+		case <-testkit.Context(t).Done():
+			t.Fatal("an event was lost")
+		}
+	}
+}
+
+// keeper is a Runner that remembers its last request and job.
+type keeper struct {
+	*spawner.Pool
+	req wproto.Request
+	job *wproto.Job
+}
+
+func (k *keeper) Submit(ctx context.Context, req wproto.Request) (job *wproto.Job, err error) {
+	k.req = req
+	k.job, err = k.Pool.Submit(ctx, req)
+	return k.job, err
+}
+
+func TestPayloadsThatOthersCanSeeNeverChange(t *testing.T) {
+	t.Parallel()
+	results := make(chan wproto.Payload, 100)
+	watched, _ := open(t, spawner.Config{Command: testkit.Go(t, 1), OnEvent: func(e spawner.Event) {
+		if e.Kind == spawner.JobFinished {
+			results <- e.Outcome.Result
+		}
+	}})
+	plain, _ := openOne(t, testkit.Go(t, 1))
+	kept := &keeper{Pool: plain}
+	data := binary(100_000)
+	for _, r := range []wproto.Runner{watched, kept} {
+		got, err := wproto.Call[[]byte](t.Context(), r, "mirror", [][]byte{data})
+		require.NoError(t, err)
+		clear(got)
+	}
+	for range 10 {
+		_, err := wproto.Call[[]byte](t.Context(), plain, "mirror", [][]byte{make([]byte, len(data))})
+		require.NoError(t, err)
+	}
+	var seen []byte
+	require.NoError(t, (<-results).Decode(&seen))
+	assert.True(t, bytes.Equal(data, seen), "the event's result")
+	assert.True(t, bytes.Equal(data, testkit.Result[[]byte](t, kept.job)), "the job's result")
+	var params [][]byte
+	require.NoError(t, kept.req.Params.Decode(&params))
+	assert.True(t, bytes.Equal(data, params[0]), "the request")
 }

@@ -19,6 +19,9 @@ const (
 	abandonGrace = 30 * time.Second
 	// slowAfter is when a job gets its one warning.
 	slowAfter = 30 * time.Second
+	// readTime is how long a verdict waits for what a worker has written to be read. A timer that is later than this
+	// shows that the host was suspended.
+	readTime = 50 * time.Millisecond
 )
 
 // expire ends a job that has not started within its limit.
@@ -90,8 +93,18 @@ func (s *scheduler) interrupt(t *task, verdict *wproto.Error, how manner) {
 	}
 	if at := s.now.Add(grace); first || at.Before(t.killAt) {
 		t.killAt = at
+		t.StopWritingAt(s.now.Add(max(grace, s.cfg.Grace)))
 		s.wake(m, at)
 	}
+}
+
+// dismiss is retire for a worker that is merely no longer needed. A job that has a slot keeps it, since one whose request
+// takes long to read might otherwise never start.
+func (s *scheduler) dismiss(m *member) {
+	if len(m.sent) > 0 && len(m.sent) <= m.slots {
+		m.state = retiring
+	}
+	s.retire(m)
 }
 
 // retire gives m no more jobs, and closes its input once it has none running.
@@ -127,7 +140,11 @@ func (s *scheduler) wake(m *member, at time.Time) {
 	m.timer = time.AfterFunc(at.Sub(s.now), func() {
 		s.lock()
 		defer s.unlock()
-		if m.wakeAt = (time.Time{}); m.exec != nil {
+		if s.now.Sub(m.wakeAt) > readTime && m.wakeAt.After(m.readBy) {
+			m.readBy = s.now.Add(s.cfg.Grace)
+		}
+		m.wakeAt = time.Time{}
+		if m.exec != nil {
 			s.review(m)
 		}
 	})
@@ -142,10 +159,23 @@ func (s *scheduler) due(m *member, at time.Time) bool {
 	return !at.IsZero()
 }
 
+// overdue is due for a verdict that a reply would avert. Within a bound, it waits for what has come to be read.
+func (s *scheduler) overdue(m *member, at time.Time) bool {
+	if !s.due(m, at) {
+		return false
+	}
+	inBound := s.now.Before(at.Add(readTime)) || s.now.Before(m.readBy)
+	if inBound && m.exec.unread() {
+		s.wake(m, s.now.Add(time.Millisecond))
+		return false
+	}
+	return true
+}
+
 // review does whatever the passing of time has made due on m.
 func (s *scheduler) review(m *member) {
 	s.reviewLife(m)
-	if m.owed > 0 && len(m.sent) == 0 && s.due(m, m.owedBy) {
+	if m.owed > 0 && len(m.sent) == 0 && s.overdue(m, m.owedBy) {
 		s.retire(m)
 	}
 	if len(m.sent) > m.slots && s.due(m, m.sent[m.slots].since.Add(patience)) {
@@ -157,34 +187,39 @@ func (s *scheduler) review(m *member) {
 		t := m.sent[i]
 		if s.reviewWaiting(t); !t.slow && !t.done && s.due(m, t.since.Add(slowAfter)) {
 			t.slow = true
-			s.notes.log(hclog.Warn, "job is still running", "job", t.Job().ID(), "method", t.req.Method, "pid", m.pid, "after", slowAfter)
+			s.notes.log(hclog.Warn, "job is still running", append(t.logFields(m.pid), "after", slowAfter)...)
 			s.emitJob(JobSlow, t, wproto.Outcome{})
 		}
-		if t.req.Timeout > 0 && !t.done && s.due(m, t.since.Add(t.req.Timeout)) {
+		if t.req.Timeout > 0 && !t.timedOut && s.overdue(m, t.since.Add(t.req.Timeout)) {
 			s.timeOut(m, t)
 		}
 	}
 	for i := 0; i < len(m.sent) && m.nextSignal == 0; i++ {
-		if t := m.sent[i]; s.due(m, t.killAt) {
+		if t := m.sent[i]; s.overdue(m, t.killAt) {
 			s.escalate(m, t)
 		}
 	}
 	if m.nextSignal != 0 && s.due(m, m.signalAt) {
-		m.exec.signal(m.nextSignal)
-		if m.signalAt = (time.Time{}); m.nextSignal == syscall.SIGTERM {
-			m.exec.signal(syscall.SIGCONT) // a stopped process would not act on it
+		_ = m.exec.signal(m.nextSignal) // it may have ended already
+		m.signalAt = time.Time{}
+		if m.nextSignal == syscall.SIGTERM {
+			_ = m.exec.signal(syscall.SIGCONT) // a stopped process would not act on it
 			s.signalAfter(m, syscall.SIGKILL, s.cfg.Grace)
 		}
 	}
 }
 
-// timeOut tells the caller at once. The job is stopped in the background.
+// timeOut tells the caller at once, and the job is stopped in the background. Only a command whose output is wanted is
+// waited for, since it gets SIGTERM at once and its last words belong with the rest.
 func (s *scheduler) timeOut(m *member, t *task) {
+	t.timedOut = true
 	s.interrupt(t, peer.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), firmly)
 	if t.member == nil { // the worker never got to it, so it may be stuck
 		s.retire(m)
 	}
-	s.finish(t, wproto.Outcome{Error: t.verdict})
+	if !m.command || !t.output {
+		s.finish(t, wproto.Outcome{Error: t.verdict})
+	}
 }
 
 // escalate moves from asking to signals, unless they would hit another job.

@@ -58,6 +58,7 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 		err = <-admitted
 	}
 	if err != nil {
+		h.Finish(wproto.Outcome{}, now) // closes its output file
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return h.Job(), nil
@@ -67,9 +68,11 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 func (s *scheduler) prepare(t *task) *wproto.Error {
 	req, workers := &t.req, s.traits.Load()
 	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
-	if t.output = req.WantsOutput(); req.Method == wproto.RunCommand {
+	t.output = req.WantsOutput()
+	if req.Method == wproto.RunCommand {
 		var err *wproto.Error
-		if t.command, err = parseCommand(req.Params); err != nil || !t.output {
+		t.command, err = parseCommand(req)
+		if err != nil || !t.output {
 			return err
 		}
 		return t.RouteOutput(req)

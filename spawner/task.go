@@ -2,17 +2,20 @@ package spawner
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
 )
 
 // handle is the part of a job that its caller keeps.
 type handle struct {
 	wproto.Driver
-	s    *scheduler
-	task *task   // guarded by the scheduler's lock; nil once the scheduler is done with the job
-	lone process // the quick worker that has this job and no other to wait for; set before Submit returns
+	s      *scheduler
+	task   *task       // guarded by the scheduler's lock; nil once the scheduler is done with the job
+	resent atomic.Bool // a worker that did not start it may still be being sent its request
+	lone   process     // the quick worker that has this job and no other to wait for; set before Submit returns
 }
 
 // Cancel implements wproto.Controller.
@@ -23,6 +26,12 @@ func (h *handle) Assist() {
 	if h.lone != nil {
 		h.lone.poll(func() bool { _, done := h.Job().Outcome(); return done }, 2*quick)
 	}
+}
+
+// Private reports whether the job and its request are known only to whoever submitted it to r.
+func (h *handle) Private(r wproto.Runner) bool {
+	pool, ok := r.(*Pool)
+	return ok && pool.s == h.s && h.s.cfg.OnEvent == nil && !h.resent.Load()
 }
 
 // task is the scheduler's record of a job, guarded by its lock. Tasks are reused, which spares the collector a third
@@ -53,12 +62,14 @@ type task struct {
 	killAt  time.Time     // when signals follow
 	stopped chan struct{} // set if it outlives its outcome
 
-	strikes uint8 // deaths at which it was next to start
-	output  bool  // its output is its own
-	waiting bool  // it has given up its slot
-	running bool
-	slow    bool // it has been warned of
-	done    bool // it has its outcome, though it may still be running
+	strikes  uint8 // deaths at which it was next to start
+	returns  uint8 // times that it had a slot and did not start
+	output   bool  // its output is its own
+	waiting  bool  // it has given up its slot
+	running  bool
+	timedOut bool
+	slow     bool // it has been warned of
+	done     bool // it has its outcome, though it may still be running
 }
 
 var spareTasks = sync.Pool{New: func() any { return new(task) }}
@@ -79,3 +90,5 @@ func (t *task) outgoing(now time.Time) *wproto.Request {
 }
 
 func (t *task) submitted() time.Time { return t.s.epoch.Add(t.arrival) }
+
+func (t *task) logFields(pid int) []any { return jobFields(pid, peer.LabelsOf(&t.req, &t.Driver)) }

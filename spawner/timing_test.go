@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
 )
 
 const second = time.Second
@@ -90,6 +91,37 @@ func TestDrainTakesBackAJobThatWasSentAhead(t *testing.T) {
 		f.end(0)()
 		assert.Equal(t, wproto.Completed, running.Status())
 		r.settled(func() { assert.Empty(t, f.running) })
+	})
+}
+
+func TestATimeoutWaitsWithinABoundForWhatHasComeToBeRead(t *testing.T) {
+	simulate(t, Config{Timeout: second}, 1, func(t *testing.T, r *rig) {
+		job, f := r.start(t.Context())
+		r.settled(func() { f.hasWritten = true })
+		pass(second + readTime/2)
+		f.end(0)()
+		assert.Equal(t, wproto.Completed, job.Status())
+
+		job, _ = r.start(t.Context())
+		pass(second + readTime)
+		assert.Equal(t, wproto.TimedOut, job.Status())
+	})
+}
+
+func TestAJobThatKeepsLosingItsSlotIsRejected(t *testing.T) {
+	simulate(t, Config{}, 2, func(t *testing.T, r *rig) {
+		f := r.workers[0]
+		r.settled(func() { f.stuck = true })
+		job, _ := r.start(t.Context())
+		for range mostReturns + 1 {
+			require.Equal(t, wproto.Running, job.Status())
+			other, _ := r.start(t.Context())
+			other.Cancel()
+			f.replies <- peer.Reply{}
+			f.replies <- peer.Reply{}
+			synctest.Wait()
+		}
+		assert.Equal(t, wproto.Rejected, job.Status())
 	})
 }
 

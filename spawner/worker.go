@@ -31,9 +31,13 @@ type worker struct {
 }
 
 func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) (executor, error) {
-	c, err := startChild(prog.spec, notes)
+	spec, err := prog.spec()
 	if err != nil {
 		return nil, err
+	}
+	c, err := startChild(spec, notes)
+	if err != nil {
+		return nil, proc.NameLimit(err)
 	}
 	w := &worker{child: c, grace: cfg.Grace}
 	hooks := peer.LinkHooks{Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace}
@@ -44,7 +48,7 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 		}
 	}
 	w.link = peer.NewLink(c.stdout.source, c.stdin, cfg.Limits, hooks)
-	w.link.OnLog = func(job *wproto.Driver, method string, r *wproto.Record) { notes.record(w.about.pid, job, method, r) }
+	w.link.OnLog = func(job *peer.Labels, r *wproto.Record) { notes.record(w.about.pid, job, r) }
 	if err := w.greet(ctx, prog, cfg); err != nil {
 		return nil, err
 	}
@@ -78,7 +82,8 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 	timeout := cfg.StartTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStartTimeout)
 	defer cancel()
-	spare := context.AfterFunc(ctx, w.kill)
+	greeted, killed := make(chan struct{}), make(chan bool, 1)
+	go func() { killed <- w.killUnless(ctx, greeted) }()
 	offer := []string{
 		protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
 		protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
@@ -91,8 +96,12 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 		LogLevel:     min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
 		Inodes:       w.inodes, Args: prog.args,
 	})
-	killed := !spare()
-	if err == nil && !killed {
+	close(greeted)
+	tooLate := <-killed
+	if err == nil && w.link.Plain() && prog.args.Size() > 0 {
+		err = errors.New("it is a plain JSON-RPC server, which cannot be given start-up arguments")
+	}
+	if err == nil && !tooLate {
 		return nil
 	}
 
@@ -106,21 +115,57 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 	w.release()
 	var why string
 	switch {
-	case killed:
+	case tooLate:
 		why, err = fmt.Sprintf("%v (%v)", context.Cause(ctx), timeout), context.Cause(ctx)
 	case errors.Is(err, io.EOF):
 		why = "it " + w.exit.String()
 	case answered:
-		e.Type, e.File, e.Line, e.Trace, e.Cause = said.Type, said.File, said.Line, said.Trace, said.Cause
-		why = fmt.Sprintf("%v (it %v)", err, w.exit)
+		e.Type, e.File, e.Line, e.Trace, e.Cause, e.Details = said.Type, said.File, said.Line, said.Trace, said.Cause, said.Details
+		why = fmt.Sprintf("%v (it %v)%s", err, w.exit, origin(said))
 	default:
 		why = err.Error()
 	}
-	e.Code, e.Message = protocol.CodeNoWorker, fmt.Sprintf("worker %q did not start: %s", strings.Join(prog.spec.Args, " "), why)
+	e.Code, e.Message = protocol.CodeNoWorker, fmt.Sprintf("worker %q did not start: %s", strings.Join(prog.command, " "), why)
 	if printed := strings.TrimSpace(w.stdout.tail() + e.Stderr); printed != "" {
-		e.Message += "; it printed:\n" + printed
+		e.Message += "\nit printed:\n" + printed
 	}
 	return &startError{e, errors.Is(err, errStartTimeout)}
+}
+
+// killUnless kills the worker once ctx has ended, unless it has been greeted, and reports whether it did.
+func (w *worker) killUnless(ctx context.Context, greeted <-chan struct{}) bool {
+	select {
+	case <-greeted:
+		return false
+	case <-ctx.Done():
+	}
+	select {
+	case <-greeted: // its answer came while the host was suspended
+		return false
+	case <-time.After(readTime):
+		w.kill()
+		return true
+	}
+}
+
+// origin returns lines that tell where a start-up error came from, since its message is all that most programs print.
+func origin(e *wproto.Error) string {
+	var b strings.Builder
+	for link := e; link != nil; link = link.Cause {
+		if link != e {
+			b.WriteString("\ncaused by: " + link.Message)
+		}
+		if link.Type != "" {
+			b.WriteString("\n  type " + link.Type)
+		}
+		if link.File != "" {
+			fmt.Fprintf(&b, "\n  at %s:%d", link.File, link.Line)
+		}
+	}
+	if trace := strings.TrimRight(e.Trace, "\n"); trace != "" {
+		b.WriteString("\ntrace:\n" + trace)
+	}
+	return b.String()
 }
 
 func (w *worker) traits() *traits { return &w.about }
@@ -190,10 +235,11 @@ func (w *worker) cancel(wireID uint64) {
 
 func (w *worker) poll(done func() bool, limit time.Duration) { w.link.Poll(done, limit) }
 
-func (w *worker) memory() int64             { return proc.Memory(w.process.PID) }
-func (w *worker) flush()                    { w.link.Flush() }
-func (w *worker) closeInput()               { w.link.Close() }
-func (w *worker) signal(sig syscall.Signal) { w.process.Signal(sig) }
+func (w *worker) memory() int64                   { return w.process.Memory() }
+func (w *worker) unread() bool                    { return w.link.Unread() || w.link.Reading() }
+func (w *worker) flush()                          { w.link.Flush() }
+func (w *worker) closeInput()                     { w.link.Close() }
+func (w *worker) signal(sig syscall.Signal) error { return w.process.Signal(sig) }
 
 var errStartTimeout = errors.New("it did not answer the handshake within the start-up limit")
 

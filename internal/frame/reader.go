@@ -139,6 +139,9 @@ func (r *Reader) Expecting() bool {
 // Skipping reports whether the end of a line that was over the limit has yet to come.
 func (r *Reader) Skipping() bool { return r.skipping }
 
+// Buffered returns how many bytes have been read but not returned.
+func (r *Reader) Buffered() int { return len(r.buf) - r.start }
+
 // Rest gives up the bytes that have been read but not returned.
 func (r *Reader) Rest() []byte {
 	rest := r.buf[r.start:]

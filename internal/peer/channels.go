@@ -12,14 +12,19 @@ import (
 // creditWindow is how many bytes of a job's items can be on their way to its reader.
 const creditWindow = 256 << 10
 
+// mostUnsent is more grants than a worker that keeps to its credit can earn while it reads nothing.
+const mostUnsent = 16
+
 // credit is a client's account for one job.
 type credit struct {
 	client *Client
 	id     uint64
 
 	mu       sync.Mutex
-	left     int // as the worker will see it, once it has all that was sent
-	consumed int // and not yet returned
+	left     int    // as the worker will see it, once it has all that was sent
+	consumed int    // and not yet returned
+	unsent   int    // grants that were put since the writer last got anywhere
+	written  uint64 // its count of writes then
 }
 
 // spend reports whether the worker kept to its credit, give or take a window.
@@ -43,7 +48,14 @@ func (c *credit) Release(cost int) {
 		c.mu.Unlock()
 		return
 	}
-	c.left, c.consumed = c.left+grant, 0
+	if written := c.client.writes.Load(); written != c.written {
+		c.written, c.unsent = written, 0
+	}
+	if c.unsent == mostUnsent { // it is spending credit that it has not read, and will soon overdraw
+		c.mu.Unlock()
+		return
+	}
+	c.left, c.consumed, c.unsent = c.left+grant, 0, c.unsent+1
 	c.mu.Unlock()
 	if _, open := c.client.lookup(c.id); !open {
 		return
@@ -107,18 +119,22 @@ func (c *Client) notified(m *protocol.Message, size int) error {
 	}
 	call, open := c.lookup(id.Int())
 	switch {
-	case u.Kind == wproto.LogUpdate && !call.logs:
-		c.OnLog(call.job, call.method, u.Record)
+	case u.Kind == wproto.LogUpdate && !open:
+		c.OnLog(nil, u.Record)
 	case !open:
+	case u.Kind == wproto.LogUpdate && (!call.logs || call.ended()):
+		c.OnLog(new(call.Labels), u.Record)
 	case u.Kind == wproto.StartUpdate:
-		call.job.Start(u.PID, time.Now())
-		call.job.Push(u, 0, nil)
+		call.Job.Start(u.PID, time.Now())
+		if call.watch {
+			call.Job.Push(u, 0, nil)
+		}
 	case u.Kind == wproto.LogUpdate || u.Kind == wproto.ProgressUpdate:
-		call.job.Push(u, 0, nil)
+		call.Job.Push(u, 0, nil)
 	case call.credit == nil || !call.credit.spend(size):
 		return errNoCredit
 	default:
-		call.job.Push(u, size, call.credit)
+		call.Job.Push(u, size, call.credit)
 	}
 	return nil
 }

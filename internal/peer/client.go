@@ -13,7 +13,7 @@ import (
 type Client struct {
 	*Writer
 	// OnLog takes the log records that no caller wants. job is nil for one that belongs to none.
-	OnLog func(job *wproto.Driver, method string, r *wproto.Record)
+	OnLog func(job *Labels, r *wproto.Record)
 	// OnStall, if it is set, is called when [Client.Stalled] may have changed for a job.
 	OnStall func(id uint64)
 
@@ -30,11 +30,28 @@ type abilities []string
 
 func (a abilities) has(capability string) bool { return slices.Contains(a, capability) }
 
+// Labels say which job a log record belongs to.
+type Labels struct {
+	Job               *wproto.Driver
+	Method, Name, Tag string
+}
+
+// LabelsOf returns the labels of a request's job.
+func LabelsOf(req *wproto.Request, job *wproto.Driver) *Labels {
+	return &Labels{job, req.Method, req.Name, req.Tag}
+}
+
 type call struct {
-	job    *wproto.Driver
-	method string
+	Labels
 	logs   bool
+	watch  bool
 	credit *credit
+}
+
+// ended reports whether the caller has had an outcome ahead of the reply, as after a timeout.
+func (c *call) ended() bool {
+	_, ended := c.Job.Job().Outcome()
+	return ended
 }
 
 func (c *Client) lookup(id uint64) (call, bool) {
@@ -72,6 +89,10 @@ func (c *Client) send(req *wproto.Request, job *wproto.Driver, parent uint64) ui
 		m.Meta = cmp.Or(m.Meta, &protocol.Meta{})
 		m.Meta.Parent = parent
 	}
+	if c.able.has(protocol.CapStarted) { // a signal must wait for the job's own process
+		m.Meta = cmp.Or(m.Meta, &protocol.Meta{})
+		m.Meta.Watch = true
+	}
 	switch {
 	case c.plain:
 		m.Meta = nil
@@ -88,7 +109,7 @@ func (c *Client) send(req *wproto.Request, job *wproto.Driver, parent uint64) ui
 	if c.open == nil {
 		c.open = map[uint64]call{}
 	}
-	sent := call{job: job, method: req.Method, logs: req.Logs}
+	sent := call{Labels: *LabelsOf(req, job), logs: req.Logs, watch: req.Watch}
 	if m.Meta != nil && m.Meta.Credit > 0 {
 		sent.credit = &credit{client: c, id: c.lastID, left: m.Meta.Credit}
 	}

@@ -85,6 +85,18 @@ func (l *Link) Has(capability string) bool {
 // Unread reports whether the worker has written something that has yet to be read.
 func (l *Link) Unread() bool { return l.source.Unread() > 0 }
 
+// Reading reports whether something that the worker wrote has been read, and not yet delivered.
+func (l *Link) Reading() bool {
+	if !l.reading.TryLock() {
+		return true
+	}
+	defer l.reading.Unlock()
+	return l.partial != nil || l.lines.Buffered() > 0
+}
+
+// Plain reports whether the worker knows only JSON-RPC.
+func (l *Link) Plain() bool { return l.plain }
+
 // Handshake greets the worker. It returns io.EOF if the worker's output ends first.
 func (l *Link) Handshake(hello protocol.Hello) error {
 	hello.Protocol, hello.Limits = protocol.Version, l.limits

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"syscall"
@@ -21,6 +22,10 @@ func (l *Link) serve(m *protocol.Message) {
 			Handle: l.handleNested, Pool: true, wire: wire{out: l.Writer}, limits: l.limits.Min(l.Welcome.Limits),
 			slots: math.MaxInt, abilities: able, started: true, reading: true,
 		}
+	}
+	if l.server.swamped() {
+		l.violated(errors.New("it goes on sending requests, and does not read their replies"))
+		return
 	}
 	l.flushBatch() // its parent may have got its slot from a reply in there
 	l.server.take(m, nil, nil)
@@ -117,7 +122,7 @@ func (s *Server) answered(m *protocol.Message, size int) {
 		_ = s.client.notified(m, size) // a host that oversteps its credit only loses that item
 	} else if call, open := s.client.lookup(m.ID.Int()); open {
 		reply, _ := s.client.settle(m)
-		call.job.Finish(reply.Outcome, time.Now())
+		call.Job.Finish(reply.Outcome, time.Now())
 	}
 }
 
@@ -128,7 +133,7 @@ func (c *Client) abandon() {
 	c.open = nil
 	c.mu.Unlock()
 	for _, call := range open {
-		call.job.Finish(wproto.Outcome{Error: Errorf(protocol.CodeCrashed, "the host has closed the wire")}, time.Now())
+		call.Job.Finish(wproto.Outcome{Error: Errorf(protocol.CodeCrashed, "the host has closed the wire")}, time.Now())
 	}
 }
 

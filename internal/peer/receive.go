@@ -72,6 +72,8 @@ func (s *Server) take(m *protocol.Message, fault *protocol.Error, b *batch) {
 			s.out.Flush()
 		}
 		return
+	case s.out.clogged(): // its answer waits in line like any other
+		fault = protocol.Errorf(protocol.CodeUnavailable, "%s is refused while so many replies are unread", m.Method)
 	case m.Method != protocol.MethodInitialize:
 		failure, known := s.command(m)
 		if known && b == nil {

@@ -57,7 +57,7 @@ type Server struct {
 	done     chan struct{}
 }
 
-// maxBacklog stops the reading when a host sends far more than the slots can take.
+// maxBacklog is the bytes of waiting requests that stop the reading, and of unread replies that stop jobs from starting.
 const maxBacklog = 64 << 20
 
 // work takes whichever role is open, until neither is.
@@ -102,6 +102,14 @@ func (s *Server) checkDone() {
 		default:
 		}
 	}
+}
+
+// swamped reports whether requests have piled up behind replies that their sender does not read.
+func (s *Server) swamped() bool {
+	const mostWaiting = 1 << 17
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.out.clogged() && (len(s.waiting) > mostWaiting || s.backlog > s.limits.Line+s.limits.Blob+maxBacklog)
 }
 
 // attend has the wire read while the caller is busy.
@@ -163,6 +171,9 @@ func (s *Server) startNext() {
 		go s.work()
 	}
 	s.mu.Unlock()
+	if !s.Blocking && s.out.clogged() {
+		s.out.sync()
+	}
 	if x.refusal != nil {
 		s.answer(x, &protocol.Message{Reply: true, Error: x.refusal})
 	} else {

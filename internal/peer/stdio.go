@@ -109,7 +109,7 @@ func (s *Server) handshake(m *protocol.Message) {
 	}
 	if s.has(protocol.CapNested) {
 		able := append(slices.Clone(s.abilities), protocol.CapPool)
-		s.client = &Client{Writer: s.out, able: able, OnLog: func(*wproto.Driver, string, *wproto.Record) {}}
+		s.client = &Client{Writer: s.out, able: able, OnLog: func(*Labels, *wproto.Record) {}}
 	}
 }
 

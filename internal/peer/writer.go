@@ -5,6 +5,7 @@ package peer
 import (
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/jsonx"
@@ -22,6 +23,9 @@ type Writer struct {
 	pipe  *proc.Sink   // dst, if it is one
 	bulk  *proc.Socket // for large blobs, if there is one
 	trace func(line []byte)
+
+	writes atomic.Uint64 // chunks that have been written whole
+	unsent atomic.Int64  // bytes
 
 	mu      sync.Mutex
 	idle    sync.Cond
@@ -63,6 +67,7 @@ func (w *Writer) put(m *protocol.Message) (size int) {
 		w.trace(w.pending[start : len(w.pending)-1])
 	}
 	line, binary := len(w.pending)-1-start, blobSize(m)
+	w.unsent.Add(int64(line + 1 + binary))
 	aside := w.bulk != nil && binary >= frame.BulkSize
 	_, blobs := m.Payload.Parts()
 	for _, b := range blobs {
@@ -104,6 +109,7 @@ func (w *Writer) putLine(line []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.pending = append(append(w.pending, line...), '\n')
+	w.unsent.Add(int64(len(line) + 1))
 }
 
 // Flush starts writing and does not block. The caller writes what fits at once, since handing over to another
@@ -149,6 +155,9 @@ func (w *Writer) sync() bool {
 	w.writeAll()
 	return !w.broken
 }
+
+// clogged reports whether the other side has left so much unread that no more work should be done for it.
+func (w *Writer) clogged() bool { return w.unsent.Load() > maxBacklog }
 
 // keepUp is sync if much is unwritten, and otherwise flushSoon.
 func (w *Writer) keepUp() bool {
@@ -234,6 +243,8 @@ func (w *Writer) take() (c chunk) {
 
 func (w *Writer) recycle(c chunk) {
 	const keep = 1 << 20
+	w.writes.Add(1)
+	w.unsent.Add(-int64(len(c.data)))
 	if cap(c.data) <= keep && !c.borrowed {
 		w.spare = c.data[:0]
 	}

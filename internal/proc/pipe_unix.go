@@ -71,23 +71,28 @@ func (e end) Close() error { return e.file.Close() }
 // Source is a pipe from a process. One goroutine at a time reads it.
 type Source struct {
 	fd       int
-	gate     *gate
+	waits    end   // what the poller watches: the gate, or else the pipe
+	gate     *gate // nil for a source that cannot be muted
 	finished atomic.Bool
-	grown    sync.Once
+	growth   growth
 	doze     time.Duration
 	dozing   bool
 	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
 
-// NewSource takes over the read end fd. It closes fd if it fails.
-func NewSource(fd int) (*Source, error) {
+// NewSource takes over the read end fd.
+func NewSource(fd int) *Source { return &Source{fd: fd, waits: newEnd(fd), left: -1} }
+
+// NewGatedSource is NewSource for a pipe that is worth a second descriptor, with which Mute and Doze have their effect.
+// It closes fd if it fails.
+func NewGatedSource(fd int) (*Source, error) {
 	_ = syscall.SetNonblock(fd, true) // fails only for a closed descriptor
 	g, err := newGate(fd)
 	if err != nil {
 		Close(fd)
 		return nil, err
 	}
-	return &Source{fd: fd, gate: g, left: -1}, nil
+	return &Source{fd: fd, waits: g.end, gate: g, left: -1}, nil
 }
 
 // Read does not wait: it returns 0 and no error if the pipe is empty.
@@ -110,10 +115,11 @@ func (s *Source) Read(p []byte) (int, error) {
 
 // Each calls read now and whenever more has come, until it returns false. Each call must empty the pipe.
 func (s *Source) Each(read func() bool) {
-	err := s.gate.raw.Read(func(uintptr) bool {
+	err := s.waits.raw.Read(func(uintptr) bool {
 		for read() {
 			doze := s.doze
-			if s.doze = 0; doze > 0 && s.gate.alarm(doze) {
+			s.doze = 0
+			if doze > 0 && s.gate != nil && s.gate.alarm(doze) {
 				s.dozing = true
 				s.Mute(true)
 				return false
@@ -136,27 +142,38 @@ func (s *Source) Doze(d time.Duration) { s.doze = d }
 // Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
 func (s *Source) Finish() {
 	s.finished.Store(true)
-	_ = s.gate.file.SetReadDeadline(time.Unix(0, 1))
+	_ = s.waits.file.SetReadDeadline(time.Unix(0, 1))
 }
 
 // Mute keeps what comes from waking Each, so that the writer pays for no wake-up while another goroutine polls.
 // What came while it was muted may never wake Each, so the poller must then empty the pipe.
-func (s *Source) Mute(muted bool) { s.gate.mute(muted) }
+func (s *Source) Mute(muted bool) {
+	if s.gate != nil {
+		s.gate.mute(muted)
+	}
+}
 
 // Unread returns how many bytes are in the pipe.
 func (s *Source) Unread() int { return unread(s.fd) }
 
 // Grow makes the pipe hold more, if the system allows.
-func (s *Source) Grow() { s.grown.Do(func() { growPipe(s.fd) }) }
+func (s *Source) Grow() { s.growth.grow(s.fd) }
 
 // Close closes the pipe, once nothing reads it.
-func (s *Source) Close() error { return s.gate.close() }
+func (s *Source) Close() error {
+	s.growth.release()
+	if s.gate != nil {
+		return s.gate.close()
+	}
+	return s.waits.Close()
+}
 
 // Sink is a pipe to a process. One goroutine at a time writes to it.
 type Sink struct {
 	end
+	fd       int
 	capacity int
-	grown    sync.Once
+	growth   growth
 	closed   sync.Once
 
 	// The arguments and results of tryFD, which is kept so that TryWrite allocates nothing.
@@ -167,7 +184,7 @@ type Sink struct {
 
 // NewSink takes over the write end fd.
 func NewSink(fd int) *Sink {
-	s := &Sink{end: newEnd(fd), capacity: pipeCapacity(fd)}
+	s := &Sink{end: newEnd(fd), fd: fd, capacity: pipeCapacity(fd)}
 	s.tryFD = func(fd uintptr) bool {
 		s.n, _ = quickWrite(int(fd), s.data)
 		return true
@@ -177,6 +194,7 @@ func NewSink(fd int) *Sink {
 
 // Close ends any wait on the pipe, and returns once it is closed, whichever goroutine began that.
 func (s *Sink) Close() (err error) {
+	s.growth.release()
 	s.closed.Do(func() { err = s.end.Close() })
 	return err
 }
@@ -185,9 +203,7 @@ func (s *Sink) Close() (err error) {
 func (s *Sink) Capacity() int { return s.capacity }
 
 // Grow makes the pipe hold more, if the system allows.
-func (s *Sink) Grow() {
-	s.grown.Do(func() { _ = s.raw.Control(func(fd uintptr) { growPipe(int(fd)) }) })
-}
+func (s *Sink) Grow() { s.growth.grow(s.fd) }
 
 // Write does not touch p once the other side could have read it all, so a reply to p shows that p is free.
 func (s *Sink) Write(p []byte) (n int, err error) {

@@ -48,9 +48,11 @@ func pipe() (fds [2]int, err error) {
 func pipeCapacity(int) int { return 64 << 10 }
 
 // Memory is not measured here.
-func Memory(int) int64 { return 0 }
+func (*Process) Memory() int64 { return 0 }
 
-func growPipe(int) {}
+func resizePipe(int, int) {}
+
+func isZombie(int) bool { return false }
 
 // OnlyTransparentHugePages is for Linux.
 func OnlyTransparentHugePages() bool { return false }

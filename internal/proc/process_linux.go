@@ -16,6 +16,7 @@ const countUnread = unix.TIOCINQ
 type sysState struct {
 	pidfd    int
 	lifeline [2]int
+	family   family
 }
 
 // start also ties the group's life to this program's. Both ends of a pipe are set to send the group SIGKILL when the
@@ -24,10 +25,16 @@ func (p *Process) start(spec Spec, attr *syscall.ProcAttr) (err error) {
 	if p.sys.lifeline, err = pipe(); err != nil {
 		return err
 	}
+	resizePipe(p.sys.lifeline[0], 1) // nothing is ever written to it
 	attr.Sys.PidFD = &p.sys.pidfd
-	if p.PID, err = syscall.ForkExec(spec.Path, spec.Args, attr); err != nil {
+	adopts := adoptsOrphans()
+	p.PID, err = syscall.ForkExec(spec.Path, spec.Args, attr)
+	if err != nil {
 		p.release()
 		return err
+	}
+	if adopts {
+		liveGroups.Store(p.PID, true)
 	}
 	for _, fd := range p.sys.lifeline {
 		for _, set := range [][2]int{{unix.F_SETOWN, -p.PID}, {unix.F_SETSIG, int(unix.SIGKILL)}, {unix.F_SETFL, unix.O_ASYNC}} {
@@ -36,7 +43,7 @@ func (p *Process) start(spec Spec, attr *syscall.ProcAttr) (err error) {
 		}
 	}
 	if err != nil {
-		p.Signal(syscall.SIGKILL)
+		p.Kill()
 		p.Wait()
 	}
 	return err
@@ -69,7 +76,12 @@ func awaitPidfd(fd int) bool {
 	}) == nil
 }
 
-func (p *Process) release() { Close(p.sys.lifeline[:]...) }
+func (p *Process) release() {
+	Close(p.sys.lifeline[:]...)
+	if _, adopts := liveGroups.LoadAndDelete(p.PID); adopts {
+		go reapGroup(p.PID)
+	}
+}
 
 func pipe() (fds [2]int, err error) {
 	err = syscall.Pipe2(fds[:], syscall.O_CLOEXEC)
@@ -81,4 +93,12 @@ func pipeCapacity(fd int) int {
 	return max(size, 0)
 }
 
-func growPipe(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 1<<20) }
+// resizePipe does nothing if the system does not allow it.
+func resizePipe(fd, size int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size) }
+
+// isZombie reports whether a child has exited, and does not reap it.
+func isZombie(pid int) bool {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil)
+	return err == nil && info.Signo != 0
+}

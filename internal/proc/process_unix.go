@@ -57,19 +57,32 @@ func Start(spec Spec, files ...int) (*Process, error) {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
 	p := &Process{}
+	reserveThreads()
+	defer catchIgnored()()
 	if err := p.start(spec, attr); err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
 	return p, nil
 }
 
-// Signal sends sig to the whole group. It does nothing once the leader has been reaped.
-func (p *Process) Signal(sig syscall.Signal) {
+// Signal sends sig to the whole group. Once the leader has been reaped, it fails with ESRCH.
+func (p *Process) Signal(sig syscall.Signal) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.reaped {
-		_ = syscall.Kill(-p.PID, sig) // fails only if the group is gone or no longer ours
+	if p.reaped {
+		return syscall.ESRCH
 	}
+	return syscall.Kill(-p.PID, sig)
+}
+
+// Kill ends the group, if it is still there.
+func (p *Process) Kill() { _ = p.Signal(syscall.SIGKILL) }
+
+// Exited reports whether the leader has exited, even if Wait has yet to notice.
+func (p *Process) Exited() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reaped || isZombie(p.PID)
 }
 
 // Includes reports whether pid is a process in the group.

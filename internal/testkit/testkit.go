@@ -25,7 +25,8 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
+	reaper := goleak.IgnoreAnyFunction("github.com/wproto/wproto/internal/proc.reapForEver") // one for each program
+	goleak.VerifyTestMain(m, reaper, goleak.Cleanup(func(status int) {
 		_ = os.RemoveAll(scratch)
 		os.Exit(status)
 	}))

@@ -26,4 +26,13 @@ $worker->handle('stubborn', function (string $fifo): never {
         sleep(600);
     }
 });
+$worker->handle('lament', function (Wproto\Job $job): void {
+    echo "first\n";
+    try {
+        $job->sleep(600);
+    } finally {
+        echo "last words\n";
+        $job->log('warn', 'last record');
+    }
+});
 $worker->run();

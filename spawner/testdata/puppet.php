@@ -18,6 +18,10 @@ while ($line = fgets(STDIN)) {
         fwrite(STDERR, "poisoned\n");
         exit(9);
     }
+    if ($job->method === 'ponder') { // a request that is slow, or dear, to decode
+        $held = str_repeat('x', $job->params[2]);
+        usleep($job->params[1] * 1000);
+    }
     if ($tickets && fread($tickets, 8) !== pack('J', $job->id)) {
         exit(76);
     }
@@ -32,6 +36,11 @@ while ($line = fgets(STDIN)) {
         case 'flood':
             while (true) {
                 echo str_repeat('x', 65536);
+            }
+            // no break
+        case 'repeat':
+            for ($n = 1;; $n++) {
+                echo str_replace('COUNT', (string) $n, str_replace('ID', (string) $job->id, $job->params[1]));
             }
             // no break
         case 'hang':
