@@ -50,7 +50,7 @@ func ExampleMap() {
 }
 
 func ExampleMapUnordered() {
-	w, release := worker.New(), make(chan struct{})
+	w, release := &worker.Worker{Concurrency: 2}, make(chan struct{})
 	worker.Handle(w, "cook", func(_ context.Context, p struct{ Dish string }) (string, error) {
 		if p.Dish == "stew" {
 			<-release

@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -37,7 +36,7 @@ type local struct {
 func (w *Worker) inProcess() *local {
 	w.localOnce.Do(func() {
 		w.local = &local{
-			worker: w, slots: slots{free: cmp.Or(w.Concurrency, math.MaxInt)},
+			worker: w, slots: slots{free: max(w.Concurrency, 1)},
 			room: make(chan struct{}, queueLimit), nestedRoom: make(chan struct{}, queueLimit),
 			ready: make(chan struct{}), closed: make(chan struct{}),
 		}

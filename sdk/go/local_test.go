@@ -87,6 +87,14 @@ func TestJobsInProcessTakeTurnsUpToTheConcurrency(t *testing.T) {
 	})
 }
 
+func TestJobsInProcessRunOneAtATimeByDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := napper(0)
+		nap(t.Context(), t, w, 1)
+		_ = endsAfter(t, nap(t.Context(), t, w, 1), 2, wproto.Completed)
+	})
+}
+
 func TestAJobThatWaitsInProcessCanBeDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := napper(1)
