@@ -266,8 +266,8 @@ func (a *auditor) cause(c *card, y *try, started bool) string {
 		return "failed"
 	case e.Is(wproto.ErrQueueFull) && (c.kind == noWait || c.parent != nil):
 		return "queue full"
-	case e.Is(wproto.ErrClosed) && a.ending != nil && (y.refused || a.ending == closePool),
-		status == wproto.Cancelled && a.ending == closePool:
+	case e.Is(wproto.ErrClosed) && c.parent == nil && (a.ending == shutDown && y.refused || a.ending == drain),
+		(e.Is(wproto.ErrClosed) || status == wproto.Cancelled) && a.ending == closePool:
 		return "pool closed"
 	case status == wproto.Crashed && c.signalled && e.Signal == "SIGHUP":
 		return "crashed by its signal"

@@ -86,8 +86,11 @@ func (tr *trial) newCard(rng *rand.Rand, k *kind) *card {
 	c.pick = rng.IntN(1 << 20)
 	switch k {
 	case runLimit, cancelRunning, endContext, pause, signal, pauseShared, signalShared:
-		// Half end just as the caller acts, which is when the next job is at risk.
-		c.ms = []int{testkit.Forever, int(c.delay.Round(time.Millisecond).Milliseconds())}[rng.IntN(2)]
+		c.ms = testkit.Forever
+		if rng.IntN(3) > 0 { // it ends just as the caller acts, which is when the next job is at risk
+			c.ms = 1 + int(c.delay.Milliseconds())
+			c.delay = time.Duration(c.ms*1000-200+rng.IntN(800)) * time.Microsecond
+		}
 	case noWait, queueLimit, cancelEarly:
 		c.ms = rng.IntN(4) / 3 // so that enough of them make a queue
 	case hog:

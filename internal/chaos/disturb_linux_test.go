@@ -21,6 +21,10 @@ func (r *round) disturb(c *card) {
 	case shutDown:
 		time.Sleep(c.delay)
 		err = r.pool.Shutdown(context.Background())
+	case drain:
+		time.Sleep(c.delay)
+		r.pool.Drain()
+		err = r.pool.Shutdown(context.Background())
 	case closePool:
 		time.Sleep(c.delay)
 		err = r.pool.Close()

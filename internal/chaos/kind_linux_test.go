@@ -69,10 +69,13 @@ var (
 	reload     = &kind{name: "reload", every: 50_000, least: 1, aim: "done"}
 	resize     = &kind{name: "resize", every: 25_000, least: 2, aim: "done"}
 
-	// One of these ends each trial.
 	shutDown  = &kind{name: "shut down"}
+	drain     = &kind{name: "drain"}
 	closePool = &kind{name: "close"}
 )
+
+// endings are the kinds of which one ends each trial.
+var endings = []*kind{shutDown, drain, closePool}
 
 // mixed are the kinds that are dealt among the plain jobs.
 var mixed = []*kind{
@@ -129,13 +132,13 @@ func (tr *trial) usualHand(rng *rand.Rand, jobs int, first bool) (h hand) {
 			left -= n
 		}
 	}
-	h.add(plain, max(left, batch))
+	h.add(plain, max(left, 20))
 	return h
 }
 
 // topUpHand returns the kinds that have missed their aim, among plain jobs. Each top-up has twice as many as the last.
 func (tr *trial) topUpHand() (h hand) {
-	h.add(plain, tr.callers*batch/2)
+	h.add(plain, tr.full.inFlight()/2)
 	for _, k := range tr.missed() {
 		if k == plain {
 			h.add(k, 2*tr.recycle<<tr.topUps)
@@ -147,11 +150,11 @@ func (tr *trial) topUpHand() (h hand) {
 
 // lastHand closes the pool while jobs come in.
 func (tr *trial) lastHand(rng *rand.Rand) (h hand) {
-	h.add(plain, tr.callers*batch/4)
+	h.add(plain, tr.full.inFlight()/4)
 	for _, k := range []*kind{fail, smallBlob, largeBlob, stream, cancelEarly, parent} {
 		h.add(k, 2)
 	}
-	h.add([]*kind{shutDown, closePool}[rng.IntN(2)], 1)
+	h.add(endings[rng.IntN(len(endings))], 1)
 	return h
 }
 

@@ -79,12 +79,12 @@ func (r *round) submit(ctx context.Context, c *card, opts ...wproto.Option) *wpr
 	return job
 }
 
-// awaitTurn waits until the job has started, and then for the card's delay.
+// awaitTurn waits until the job has run for the card's delay.
 func (c *card) awaitTurn(job *wproto.Job) {
 	for job.Status() == wproto.Pending {
 		time.Sleep(500 * time.Microsecond)
 	}
-	time.Sleep(c.delay)
+	time.Sleep(time.Until(job.Times().Started.Add(c.delay)))
 }
 
 func (r *round) cancel(c *card) {

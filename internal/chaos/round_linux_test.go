@@ -15,6 +15,7 @@ import (
 // round is one deck, from its deal to its audit.
 type round struct {
 	*trial
+	load
 	deck   []*card // in order of id; the nested jobs come last, each after its parent
 	top    int     // how many are not nested
 	ending *kind   // the card that closes the pool, if there is one
@@ -23,6 +24,14 @@ type round struct {
 	mu     sync.Mutex
 	faults []fault
 }
+
+// load is how many callers play a round, and how many cards each has in flight.
+type load struct{ callers, batch int }
+
+func (l load) inFlight() int { return l.callers * l.batch }
+
+// light leaves workers idle between jobs, for which a pool has other paths than for a queue.
+var light = load{callers: 2, batch: 1}
 
 // fault is something that must not happen.
 type fault struct {
@@ -46,8 +55,9 @@ func (r *round) card(id int) *card {
 }
 
 // playRound plays a hand, and ends the test if anything was wrong.
-func (tr *trial) playRound(rng *rand.Rand, h hand) {
+func (tr *trial) playRound(rng *rand.Rand, h hand, l load) {
 	r := tr.deal(rng, h)
+	r.load = l
 	tr.round.Store(r)
 	defer tr.round.Store(nil)
 	finished := r.play() && r.awaitIdle()
@@ -71,7 +81,7 @@ func (tr *trial) deal(rng *rand.Rand, h hand) *round {
 			tr.dealChildren(rng, c)
 			r.deck = append(r.deck, c.children...)
 		}
-		if c.is(shutDown, closePool) {
+		if c.is(endings...) {
 			r.ending = c.kind
 		}
 	}
@@ -124,8 +134,8 @@ func (r *round) play() bool {
 }
 
 func (r *round) nextBatch() []*card {
-	to := int(r.next.Add(batch))
-	return r.deck[min(to-batch, r.top):min(to, r.top)]
+	to := int(r.next.Add(int64(r.batch)))
+	return r.deck[min(to-r.batch, r.top):min(to, r.top)]
 }
 
 // awaitIdle waits for what callers cannot: the end of nested jobs whose parents have gone, and the last calls of OnDone.

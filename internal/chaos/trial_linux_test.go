@@ -22,7 +22,6 @@ import (
 
 const (
 	grace     = 100 * time.Millisecond
-	batch     = 48     // cards that a caller has in flight
 	roundJobs = 50_000 // the most that a deck holds
 	maxTopUps = 8      // the most rounds that are added for the kinds that have missed their aim
 	otherPool = "other"
@@ -35,8 +34,8 @@ type trial struct {
 	dir     string
 	jobs    int
 	brief   bool // it is spared what has many workers started
-	callers int
-	recycle int // the most jobs that a worker may run, or 0
+	full    load // which keeps the queue full
+	recycle int  // the most jobs that a worker may run, or 0
 	pool    *spawner.Pool
 	other   *spawner.Pool // the one that nested jobs can name
 
@@ -53,16 +52,16 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, s setup, goWorker string, jobs int) *trial {
-	tr := &trial{setup: s, t: t, dir: t.TempDir(), jobs: jobs, callers: 24, seen: tally{}}
+	tr := &trial{setup: s, t: t, dir: t.TempDir(), jobs: jobs, full: load{callers: 24, batch: 48}, seen: tally{}}
 	if s.forks {
-		tr.callers = 2 // so that a job waits no longer than on the other pools
+		tr.full.callers = 2 // so that a job waits no longer than on the other pools
 	}
 	tr.brief = s.heavy && short()
 	workers := 3
 	if tr.brief {
 		workers = 2
 	} else if s.age == 0 {
-		tr.recycle = min(max(jobs/6, batch), 10_000)
+		tr.recycle = min(max(jobs/6, 50), 10_000)
 	}
 	tr.ledger = newLedger(t, tr.dir)
 	warnings, err := os.Create(filepath.Join(tr.dir, "warnings"))
@@ -76,7 +75,7 @@ func newTrial(t *testing.T, s setup, goWorker string, jobs int) *trial {
 	})
 	require.NoError(t, err)
 	tr.pool, err = spawner.NewPool(testkit.Context(t), spawner.Config{
-		Command: s.command, Dir: tr.dir, Workers: workers, Queue: tr.callers * batch / 4, MaxWaiting: 6, Grace: grace, Logger: logger,
+		Command: s.command, Dir: tr.dir, Workers: workers, Queue: tr.full.inFlight() / 4, MaxWaiting: 6, Grace: grace, Logger: logger,
 		Recycle: spawner.Recycle{Jobs: tr.recycle, Age: s.age}, MemoryLimit: s.memory,
 		Pools: map[string]wproto.Runner{otherPool: runnerFunc(tr.submitToOther)},
 	})
@@ -109,7 +108,9 @@ func (tr *trial) close() {
 func (tr *trial) run(rng *rand.Rand, idle level) {
 	rounds := (tr.jobs + roundJobs - 1) / roundJobs
 	for i := range rounds {
-		tr.playRound(rng, tr.usualHand(rng, (tr.jobs+rounds-1)/rounds, i == 0))
+		jobs := (tr.jobs + rounds - 1) / rounds
+		tr.playRound(rng, tr.usualHand(rng, jobs-jobs/20, i == 0), tr.full)
+		tr.playRound(rng, tr.usualHand(rng, jobs/20, false), light)
 	}
 	if tr.age > 0 {
 		tr.awaitAging()
@@ -119,10 +120,10 @@ func (tr *trial) run(rng *rand.Rand, idle level) {
 		tr.t.Log("more of", tr.missed())
 		h := tr.topUpHand()
 		tr.topUps++
-		tr.playRound(rng, h)
+		tr.playRound(rng, h, tr.full)
 	}
 	tr.checkOpenLevel(idle)
-	tr.playRound(rng, tr.lastHand(rng))
+	tr.playRound(rng, tr.lastHand(rng), tr.full)
 	tr.close()
 	tr.checkOrphans()
 	require.Empty(tr.t, tr.ledger.read(tr.t), "jobs ran after the last had ended")
