@@ -98,6 +98,14 @@ func TestWorkerJob(t *testing.T) {
 	require.Equal(t, `"<hello>"`, s.wait(s.start(withArgs), wproto.Completed).Outcome.Result.String())
 }
 
+func TestWorkerThatCannotGiveAJobItsOutput(t *testing.T) {
+	s, wrapped := open(t), spec(t, "print", []string{"", "a warning\n"})
+	wrapped.Config.Command = testkit.StdioOnly(wrapped.Config.Command)
+	job := s.wait(s.start(wrapped), wproto.Completed)
+	require.Equal(t, `"printed"`, job.Outcome.Result.String())
+	require.Contains(t, strings.Join(testkit.Lines(t, job.Log), "\n"), "a warning")
+}
+
 func TestSupervisorKeepsNothingOfItsStarter(t *testing.T) {
 	var pipe [2]int
 	require.NoError(t, syscall.Pipe(pipe[:])) // inheritable

@@ -168,6 +168,11 @@ func (s *supervisor) run(ctx context.Context) (none wproto.Outcome, _ error) {
 		return none, err
 	}
 	job, err := runner.Submit(context.WithoutCancel(ctx), req)
+	refusal, _ := errors.AsType[*wproto.Error](err)
+	if refusal != nil && refusal.Code == protocol.CodeUnavailable && req.Method != wproto.RunCommand {
+		req.OutputFile = "" // these workers cannot give a job its own output, so the pool logs what they print
+		job, err = runner.Submit(context.WithoutCancel(ctx), req)
+	}
 	if err != nil {
 		return none, err
 	}
