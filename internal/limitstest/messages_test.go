@@ -36,18 +36,29 @@ var results = []edge{
 
 var blobResult = edge{"blob limit of 100000", "bytes", func(n int) string { return fmt.Sprintf("[%d]", limits.Blob+n) }}
 
-var requests = []edge{
-	{"line limit of 8192", "echo", func(n int) string { // a request is measured with the longest id
-		return `["` + strings.Repeat("x", limits.Line-len(`{"jsonrpc":"2.0","id":9223372036854775807,"method":"echo","params":[""]}`)+n) + `"]`
-	}},
-	{"depth limit of 9", "echo", func(n int) string { return strings.Repeat("[", limits.Depth+n) + strings.Repeat("]", limits.Depth+n) }},
+var requests = requestsWith("")
+
+// requestsWith returns the edges of a request that has this text for its meta.
+func requestsWith(meta string) []edge {
+	envelope := len(`{"jsonrpc":"2.0","id":9223372036854775807,"method":"echo","params":[""]}` + meta) // the longest id counts
+	return []edge{
+		{"line limit of 8192", "echo", func(n int) string { return `["` + strings.Repeat("x", limits.Line-envelope+n) + `"]` }},
+		{"depth limit of 9", "echo", func(n int) string { return strings.Repeat("[", limits.Depth+n) + strings.Repeat("]", limits.Depth+n) }},
+	}
 }
 
+// call watches the job, as the host does unasked on a worker that forks, so that the request is the same for all.
 func (e edge) call(t *testing.T, pool *spawner.Pool, excess int) error {
-	var params wproto.Payload
-	require.NoError(t, params.UnmarshalJSON([]byte(e.params(excess))))
-	_, err := wproto.Call[wproto.Payload](testkit.Context(t), pool, e.method, params)
-	return err
+	req := wproto.Request{Method: e.method, Watch: true}
+	require.NoError(t, req.Params.UnmarshalJSON([]byte(e.params(excess))))
+	ctx := testkit.Context(t)
+	job, err := pool.Submit(ctx, req)
+	if err != nil {
+		return err
+	}
+	outcome, err := job.Wait(ctx)
+	require.NoError(t, err)
+	return outcome.Err()
 }
 
 func eachSDK(t *testing.T, test func(t *testing.T, command []string)) {
@@ -82,7 +93,7 @@ func TestResultsOfEachSDK(t *testing.T) {
 func TestRequestsToEachSDK(t *testing.T) {
 	eachSDK(t, func(t *testing.T, command []string) {
 		pool := open(t, spawner.Config{Command: command, Limits: limits})
-		for _, e := range requests {
+		for _, e := range requestsWith(`,"meta":{"watch":true}`) {
 			err := e.call(t, pool, 1)
 			assert.ErrorIs(t, err, wproto.ErrRejected)
 			assert.ErrorContains(t, err, e.limit)
