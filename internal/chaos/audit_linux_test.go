@@ -181,7 +181,7 @@ func (a *auditor) judgeResult(c *card, y *try, at start) string {
 	if y.job != nil && y.job.PID() != at.worker && y.job.PID() != at.process {
 		return fmt.Sprintf("completed in process %d, where it did not start", y.job.PID())
 	}
-	if c.told != 0 && c.told != at.process && c.told != at.worker {
+	if c.told != 0 && c.told != at.process {
 		return fmt.Sprintf("was said to start in process %d", c.told)
 	}
 	var got result

@@ -63,7 +63,7 @@ type story struct {
 	cancelled bool
 	signalled bool
 	streamed  bool
-	told      int    // the pid that OnStart gave
+	told      int    // the last pid that OnStart gave; -1 before the first, and 0 without OnStart
 	effect    string // for the tally
 }
 

@@ -66,7 +66,7 @@ func setups(t *testing.T, program string) []setup {
 		{name: "php-fibers", command: barePHP("fibers"), share: 58, shared: true, memory: 64 * mib},
 		{name: "php-no-tickets", command: testkit.StdioOnly(php("plain")), share: 20, heavy: true, stdio: true},
 		{name: "php-isolated", command: php("isolate"), share: 2, density: 10, heavy: true, forks: true, memory: 96 * mib},
-		{name: "python", command: python, share: 20, density: 2, heavy: true, memory: 64 * mib},
+		{name: "python", command: python, share: 20, density: 2, heavy: true, eager: true, memory: 64 * mib},
 		{name: "node", command: node, share: 20, density: 2, heavy: true, shared: true},
 	}
 }

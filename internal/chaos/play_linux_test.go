@@ -130,14 +130,14 @@ func (r *round) pause(c *card) {
 // signal sends one that ends a worker, so that a stray one shows. A job that would wait for ever has no other end.
 func (r *round) signal(c *card) {
 	var opts []wproto.Option
-	started := make(chan int, 1)
-	watched := r.forks
+	started := make(chan struct{})
+	watched := c.pick%2 == 0
 	if watched {
+		c.told = -1
+		tell := sync.OnceFunc(func() { close(started) })
 		opts = append(opts, wproto.OnStart(func(pid int) {
-			select {
-			case started <- pid:
-			default:
-			}
+			c.told = pid
+			tell()
 		}))
 	}
 	job, err := wproto.Submit(context.Background(), c.recording(r.pool), c.kind.method, c.params(), opts...)
@@ -146,7 +146,7 @@ func (r *round) signal(c *card) {
 	}
 	if watched {
 		select {
-		case c.told = <-started:
+		case <-started:
 		case <-job.Done():
 		}
 	}

@@ -61,7 +61,7 @@ func newTrial(t *testing.T, s setup, goWorker string, jobs int) *trial {
 	if tr.brief {
 		workers = 2
 	} else if s.age == 0 {
-		tr.recycle = min(max(jobs/6, 50), 10_000)
+		tr.recycle = min(max(jobs/10, 50), 10_000)
 	}
 	tr.ledger = newLedger(t, tr.dir)
 	warnings, err := os.Create(filepath.Join(tr.dir, "warnings"))
