@@ -162,6 +162,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 	c.members.settle(c.method, pool.methods())
 	context.AfterFunc(sig.term, pool.close)
 	context.AfterFunc(sig.first, func() {
+		pool.drain()
 		if sig.term.Err() == nil {
 			con.say("waiting for the job; press Ctrl-C again to stop it")
 		}

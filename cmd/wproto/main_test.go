@@ -22,7 +22,7 @@ var worker, _ = filepath.Abs("../../conformance/workers/php/worker.php")
 
 func TestMain(m *testing.M) {
 	os.Setenv("GORACE", "atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"wproto": main, "hopper": hopper, "greeter": greeter, "chatty": chatty})
+	testscript.Main(m, map[string]func(){"wproto": main, "hopper": hopper, "greeter": greeter, "chatty": chatty, "stepper": stepper})
 }
 
 func TestScripts(t *testing.T) { runScripts(t, "testdata", "") }
@@ -56,10 +56,14 @@ func runScripts(t *testing.T, dir, via string) {
 	})
 }
 
-func command(t *testing.T, args ...string) *exec.Cmd {
+func program(t *testing.T, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // outlives later cleanups
 	t.Cleanup(cancel)
-	return exec.CommandContext(ctx, "wproto", append(args, "--", "php", worker)...)
+	return exec.CommandContext(ctx, "wproto", args...)
+}
+
+func command(t *testing.T, args ...string) *exec.Cmd {
+	return program(t, append(args, "--", "php", worker)...)
 }
 
 // running is a wproto process whose stdin stays open.
@@ -71,8 +75,9 @@ type running struct {
 	closeStdout    func() error
 }
 
-func start(t *testing.T, args ...string) *running {
-	cmd := command(t, args...)
+func start(t *testing.T, args ...string) *running { return launch(t, command(t, args...)) }
+
+func launch(t *testing.T, cmd *exec.Cmd) *running {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, _ := cmd.StdinPipe()
 	stdout, _ := cmd.StdoutPipe()
@@ -97,6 +102,14 @@ func (r *running) await(lines *bufio.Scanner, text string) string {
 	return ""
 }
 
+// rest returns what is left of stdout.
+func (r *running) rest() (lines []string) {
+	for r.stdout.Scan() {
+		lines = append(lines, r.stdout.Text())
+	}
+	return lines
+}
+
 // signal reaches the whole process group, as a terminal's Ctrl-C does.
 func (r *running) signal(sig os.Signal) {
 	require.NoError(r.t, syscall.Kill(-r.Process.Pid, sig.(syscall.Signal)))
@@ -119,15 +132,15 @@ func gate(t *testing.T, ms int) (params string, begin func()) {
 
 func TestMapDrainsAtTheFirstSignal(t *testing.T) {
 	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
-		params, begin := gate(t, 0)
-		r := start(t, "map", "record", "--trace")
-		r.send(params + "\n[\"half a li")
-		r.await(r.stderr, `"method":"record"`)
+		s := newSteps(t)
+		s.write("hold", "1")
+		r := s.start("map", "step", "--lines", "name", "--", "stepper")
+		r.send("1\nhalf a li")
+		s.await("held", 1)
 		r.signal(sig)
 		r.await(r.stderr, "finishing")
-		begin()
-		require.Equal(t, `{"line":1,"status":"completed","result":"done"}`, r.await(r.stdout, "line"))
-		require.False(t, r.stdout.Scan())
+		s.remove("hold")
+		require.Equal(t, []string{`{"line":1,"status":"completed","result":"1"}`}, r.rest())
 		require.Equal(t, 130, r.status())
 	}
 }

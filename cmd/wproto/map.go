@@ -39,7 +39,8 @@ func mapCommand(con *console) *cobra.Command {
 		if f.Changed("lines") {
 			m.Lines = name
 		}
-		if m.Capture = *jobOutput == "capture"; !m.Capture {
+		m.Capture = *jobOutput == "capture"
+		if !m.Capture {
 			m.outputFile = *jobOutput
 		}
 		prepare := m.ofMethod
@@ -56,7 +57,8 @@ func mapCommand(con *console) *cobra.Command {
 		m.Limit = cfg.Limits.Line
 		file := os.Stdin
 		if *path != "-" {
-			if file, err = os.Open(*path); err != nil {
+			file, err = os.Open(*path)
+			if err != nil {
 				return failure(err)
 			}
 			defer file.Close()
@@ -69,6 +71,7 @@ func mapCommand(con *console) *cobra.Command {
 			return failure(err)
 		}
 		defer results.Close()
+		flags.stored = resumable
 		return m.run(con, cfg, &flags.jobFlags, results.Source, results)
 	}
 	return cmd
@@ -107,10 +110,8 @@ func (m *mapping) ofMethod(cmd *cobra.Command, args []string, flags *poolFlags, 
 
 // ofCommand reads the arguments of map --exec.
 func (m *mapping) ofCommand(cmd *cobra.Command, args []string, flags *poolFlags, con *console) (cfg spawner.Config, _ error) {
-	if err := refuseFlags(cmd, "is for workers, and --exec has none",
-		"lines", "job-output", "args", "pool", "traceparent", "start-timeout", "start-workers", "memory-limit",
-		"max-jobs", "max-age", "max-memory", "idle-timeout", "min-workers",
-	); err != nil {
+	others := []string{"lines", "job-output", "pool", "traceparent", "max-depth", "max-blob"}
+	if err := refuseFlags(cmd, "is for workers, and --exec has none", append(others, workerFlags...)...); err != nil {
 		return cfg, err
 	}
 	cfg, template, err := flags.commandConfig(cmd, args, con)
@@ -132,39 +133,40 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 	progress := newProgress(con, file)
 	src, to, earlier := io.Reader(file), con.stdout(), jobfile.Written{}
 	if results != nil {
-		src, to, earlier = results.Input(), results.File, results.Written
+		src, to, earlier = results.Input(), results, results.Written
 	}
 	if earlier.Jobs > 0 {
 		con.say("resuming after %d outcomes, of which %d did not complete", earlier.Jobs, earlier.Incomplete)
 	}
-	run := m.Start(src, earlier, cfg.Workers)
+	run := m.Start(src, results, cfg.Workers)
 	out := &batch{to: to, caughtUp: progress.draw, broken: func() {
+		pool.drain() // first, or each job that is cancelled would let another start
 		abandon()
 		run.Stop()
-		pool.closed()
 	}}
+	if results != nil {
+		results.Broken = out.broken
+	}
 	context.AfterFunc(sig.first, func() {
+		pool.drain()
 		run.Stop()
-		con.say("finishing the jobs already submitted; interrupt again to stop them")
+		con.say("finishing the running jobs; interrupt again to stop them")
 	})
 
 	for outcome := range run.Outcomes(ctx, pool, wproto.AppendOutput(m.outputFile)) {
-		if results != nil && outcome.Error != nil && sig.second.Err() != nil {
-			// A job that was cut short, or never began, is left for --resume.
-			if m.Unordered {
-				continue
-			}
-			break
-		}
 		out.add(func(buf []byte) []byte {
-			progress.count(outcome.Status(), max(outcome.End(), progress.offset))
-			return m.Append(buf, outcome)
+			if !outcome.Earlier() {
+				progress.count(outcome.Status(), max(outcome.End(), progress.offset))
+			}
+			return run.Append(buf, outcome)
 		})
 	}
-	if err = out.close(); err == nil && results != nil {
-		err = results.File.Sync()
+	err = out.close()
+	if results != nil {
+		err = results.Finish()
 	}
-	if progress.erase(); err != nil {
+	progress.erase()
+	if err != nil {
 		return writeFailure(err)
 	}
 	pool.close() // the workers' last log lines come before the summary

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -18,6 +19,7 @@ import (
 // poolFlags is the part of a command line that describes a pool.
 type poolFlags struct {
 	jobFlags
+	cmd      *cobra.Command
 	cfg      spawner.Config
 	maxLine  size
 	maxBlob  size
@@ -30,7 +32,7 @@ type poolFlags struct {
 
 // addProcessFlags declares the flags that say where CMD runs.
 func addProcessFlags(cmd *cobra.Command) *poolFlags {
-	p := &poolFlags{logLevel: "info", cfg: spawner.Config{
+	p := &poolFlags{cmd: cmd, logLevel: "info", cfg: spawner.Config{
 		Workers: 1, Queue: 10_000, Limits: protocol.Limits{}.OrDefault(), StartTimeout: 30 * time.Second, Grace: 2 * time.Second,
 	}}
 	p.backoff, p.retryOn = 100*time.Millisecond, []string{"failed", "crashed", "timeout"}
@@ -109,7 +111,8 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 			return cfg, err
 		}
 	}
-	if cfg.Command = command; len(command) == 0 && !p.workerless && !p.queue.on() {
+	cfg.Command = command
+	if len(command) == 0 && !p.workerless && !p.queue.on() {
 		return cfg, errors.New("no worker command: put it after --, as in: -- php worker.php")
 	}
 	for _, flag := range []struct {
@@ -118,7 +121,6 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	}{
 		{"-j", cfg.Workers, 1}, {"--queue-size", cfg.Queue, 1}, {"--max-line", cfg.Limits.Line, 1}, {"--max-depth", cfg.Limits.Depth, 1},
 		{"--max-blob", cfg.Limits.Blob, 1}, {"--retries", p.retries, 0}, {"--max-jobs", cfg.Recycle.Jobs, 0}, {"--min-workers", cfg.MinWorkers, 0},
-		{"--start-workers", cfg.StartWorkers, 0},
 	} {
 		if flag.value < flag.least {
 			return cfg, fmt.Errorf("%s must be at least %d, not %d", flag.name, flag.least, flag.value)
@@ -127,10 +129,13 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	if cfg.MinWorkers > cfg.Workers {
 		return cfg, fmt.Errorf("--min-workers must be at most -j, which is %d, not %d", cfg.Workers, cfg.MinWorkers)
 	}
+	if p.cmd.Flags().Changed("start-workers") && (cfg.StartWorkers < 1 || cfg.StartWorkers > cfg.Workers) {
+		return cfg, fmt.Errorf("--start-workers must be from 1 to -j, which is %d, not %d", cfg.Workers, cfg.StartWorkers)
+	}
 	if cfg.Grace == 0 || cfg.StartTimeout == 0 {
 		return cfg, errors.New("--grace and --start-timeout must be more than 0")
 	}
-	if err := p.check(); err != nil {
+	if err := cmp.Or(p.check(), p.refuseIdle(command)); err != nil {
 		return cfg, err
 	}
 	for _, entry := range cfg.Env {
@@ -154,6 +159,28 @@ func (p *poolFlags) config(command []string, con *console) (spawner.Config, erro
 	}
 	cfg.Logger = hclog.New(&hclog.LoggerOptions{Level: level, Output: con})
 	return cfg, nil
+}
+
+// workerFlags have an effect only on workers.
+var workerFlags = []string{
+	"args", "start-timeout", "start-workers", "memory-limit", "allow-commands",
+	"max-jobs", "max-age", "max-memory", "idle-timeout", "min-workers",
+}
+
+// refuseIdle fails for a flag that would have no effect with this worker command and the other flags.
+func (p *poolFlags) refuseIdle(command []string) error {
+	var errs []error
+	refuse := func(when bool, why string, names ...string) {
+		if when {
+			errs = append(errs, refuseFlags(p.cmd, why, names...))
+		}
+	}
+	refuse(p.queue.on(), "cannot be used with --queue", workerFlags...)
+	refuse(len(command) == 0, "is for the workers of the command after --, and there is none", "args")
+	refuse(len(command) == 0 && len(p.named) == 0, "is for workers, and there is no worker command", workerFlags...)
+	refuse(!p.cmd.Flags().Changed("retries"), "needs --retries", "backoff", "retry-on")
+	refuse(!p.cmd.Flags().Changed("idle-timeout"), "needs --idle-timeout", "min-workers")
+	return cmp.Or(errs...)
 }
 
 // parse is config for a command that has no arguments of its own.

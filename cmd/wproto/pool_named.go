@@ -58,6 +58,9 @@ func (n namedPools) start(ctx context.Context, cfg spawner.Config) (pools []*spa
 	}
 	for i, named := range all {
 		cfg.Command = named.command
+		if len(n) > 0 {
+			cfg.Name = named.name
+		}
 		pool, err := spawner.NewPool(ctx, cfg)
 		if err != nil {
 			closeAll(pools)

@@ -21,11 +21,17 @@ func (q *queueFlags) enqueue(cfg spawner.Config, req wproto.Request) error {
 		return startFailure(err, sig)
 	}
 	defer queue.close()
-	job, err := queue.Submit(sig.first, withLimits(req, cfg))
-	if err != nil || sig.first.Err() != nil { // a signal cancels the job
+	// A signal gives up a job that is not stored yet, and leaves alone one that is.
+	storing, giveUp := context.WithCancel(context.Background()) //nolint:govet // its end would cancel the job
+	unlink := context.AfterFunc(sig.first, giveUp)
+	job, err := queue.Submit(storing, withLimits(req, cfg))
+	spared := unlink()
+	if err != nil || !spared {
+		giveUp()
 		return startFailure(err, sig)
 	}
-	if _, err := os.Stdout.WriteString(job.ID() + "\n"); err != nil {
+	_, err = os.Stdout.WriteString(job.ID() + "\n")
+	if err != nil {
 		return failure(fmt.Errorf("job %s is stored, but its id cannot be written: %w", job.ID(), err))
 	}
 	return nil

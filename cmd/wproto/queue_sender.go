@@ -4,38 +4,51 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
-	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
-// cancelWait is how long a command that is stopping waits for the outcomes of the jobs that it has cancelled.
-const cancelWait = 5 * time.Second
+// closeWait is how long a command that is stopping waits for the server to settle its jobs.
+const closeWait = 5 * time.Second
 
-// sender submits to a queue as to a pool: with default time limits, and with jobs that end when it closes.
+// storedJobs says what the jobs on a queue are to the command that has put them there.
+type storedJobs int
+
+const (
+	owned     storedJobs = iota // the command is their caller, so its end is their cancellation
+	resumable                   // the same, and one that an earlier run has cancelled is to run after all
+	relayed                     // only the command's client may cancel them
+)
+
+// sender submits to a queue as to a pool: with default time limits, and with jobs that end when it closes, unless they
+// are relayed.
 type sender struct {
-	queue      *connected
-	cfg        spawner.Config
-	open       context.Context
-	unfinished *semaphore.Weighted // one unit for each job
-	close      func()
+	queue     *connected
+	cfg       spawner.Config
+	jobs      storedJobs
+	draining  atomic.Bool
+	open      context.Context
+	unsettled *semaphore.Weighted // one unit for each job that close waits for
+	close     func()
 }
 
-func newSender(queue *connected, cfg spawner.Config) *sender {
-	open, cancelJobs := context.WithCancel(context.Background())
-	s := &sender{queue: queue, cfg: cfg, open: open, unfinished: semaphore.NewWeighted(math.MaxInt64)}
+func newSender(queue *connected, cfg spawner.Config, jobs storedJobs) *sender {
+	open, end := context.WithCancel(context.Background())
+	s := &sender{queue: queue, cfg: cfg, jobs: jobs, open: open, unsettled: semaphore.NewWeighted(math.MaxInt64)}
 	s.close = sync.OnceFunc(func() {
-		cancelJobs()
-		ctx, cancel := context.WithTimeout(context.Background(), cancelWait)
+		end()
+		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 		defer cancel()
-		if s.unfinished.Acquire(ctx, math.MaxInt64) != nil {
-			cfg.Logger.Warn("some cancelled jobs have no outcome yet, and may still run")
+		err := s.unsettled.Acquire(ctx, math.MaxInt64)
+		if err != nil {
+			cfg.Logger.Warn("some jobs have no outcome yet, and may still run")
 		}
 		queue.close()
 	})
@@ -48,19 +61,47 @@ func withLimits(req wproto.Request, cfg spawner.Config) wproto.Request {
 	return req
 }
 
+// drain takes back the jobs that no consumer has taken, unless they are relayed.
+func (s *sender) drain() {
+	if s.jobs != relayed {
+		s.draining.Store(true)
+		s.queue.Withdraw()
+	}
+}
+
 // Submit implements wproto.Runner.
 func (s *sender) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	if s.unfinished.Acquire(s.open, 1) != nil {
-		return nil, peer.Errorf(protocol.CodeClosed, "the queue is closed")
+	id := req.ID
+	for run := 2; ; run++ {
+		job, err := s.store(ctx, withLimits(req, s.cfg))
+		if s.draining.Load() {
+			s.queue.Withdraw() // drain may have come before the job
+			return job, err
+		}
+		if err != nil || s.jobs != resumable || job.Status() != wproto.Cancelled {
+			return job, err
+		}
+		req.ID = id + "." + strconv.Itoa(run) // an id keeps its outcome
+	}
+}
+
+func (s *sender) store(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	err := s.unsettled.Acquire(s.open, 1)
+	if err != nil {
+		return nil, errStopping
+	}
+	if s.jobs == relayed {
+		defer s.unsettled.Release(1)
+		return s.queue.Submit(context.WithoutCancel(ctx), req)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	unlink := context.AfterFunc(s.open, cancel)
 	release := func() {
 		unlink()
 		cancel()
-		s.unfinished.Release(1)
+		s.unsettled.Release(1)
 	}
-	job, err := s.queue.Submit(ctx, withLimits(req, s.cfg))
+	job, err := s.queue.Submit(ctx, req)
 	if err != nil {
 		release()
 		return nil, err

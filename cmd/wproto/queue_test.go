@@ -112,7 +112,7 @@ func TestAClosedSenderRejectsJobs(t *testing.T) {
 	flags.url, flags.cfg.Queue = testkit.NATS(t).URL, "jobs"
 	queue, err := flags.open(t.Context(), hclog.NewNullLogger())
 	require.NoError(t, err)
-	s := newSender(queue, spawner.Config{})
+	s := newSender(queue, spawner.Config{}, owned)
 	s.close()
 	_, err = wproto.Submit(t.Context(), s, "pid", nil)
 	require.ErrorIs(t, err, wproto.ErrRejected)

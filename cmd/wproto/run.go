@@ -2,14 +2,15 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -62,7 +63,15 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 		return failure(err)
 	}
 	defer pool.Close()
-	tries := &attempts{pool: pool}
+	command := foreground{pool: pool}
+	command.input, err = os.Stdin.Seek(0, io.SeekCurrent)
+	if err != nil {
+		command.input = -1
+	}
+	if pty { // the keys reach the command's terminal, and no signal comes here
+		command.interrupted = stopRetrying
+	}
+	tries := &attempts{runner: command}
 	job, err := wproto.Submit(retrying, wproto.Retry(tries, jobs.policy()), wproto.RunCommand, params, opts...)
 	if err != nil {
 		return failure(err)
@@ -73,7 +82,9 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 		select {
 		case sig := <-received:
 			stopRetrying()
-			if number, _ := sig.(syscall.Signal); tries.latest().Signal(number) != nil {
+			number, _ := sig.(syscall.Signal)
+			err := tries.latest().Signal(number)
+			if err != nil {
 				missed = number
 				job.Cancel()
 			}
@@ -93,31 +104,28 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 	}
 }
 
-// attempts is the Runner beneath run's retries. The end of a context refuses the next attempt and spares the present
-// one, so that a command can take its time over a signal and is not started again.
-type attempts struct {
-	pool *spawner.Pool
-
-	mu   sync.Mutex
-	last *wproto.Job
+// foreground is the Runner for the attempts of a command that stands in run's place.
+type foreground struct {
+	pool        *spawner.Pool
+	input       int64  // where stdin stood at first, or -1 if it cannot go back there
+	interrupted func() // if set, called when an attempt has ended as Ctrl-C or Ctrl-\ ends one
 }
 
 // Submit implements wproto.Runner.
-func (a *attempts) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+func (f foreground) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if req.Attempt > 1 && f.input >= 0 {
+		_, _ = os.Stdin.Seek(f.input, io.SeekStart) // it has stood there
 	}
-	job, err := a.pool.Submit(context.WithoutCancel(ctx), req)
-	if err == nil {
-		a.last = job
+	job, err := f.pool.Submit(ctx, req)
+	if err != nil || f.interrupted == nil {
+		return job, err
 	}
-	return job, err
-}
-
-func (a *attempts) latest() *wproto.Job {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.last
+	job.OnDone(func() {
+		outcome, _ := job.Outcome()
+		switch peer.ExitStatus(exitAs(outcome.Err())) {
+		case exitInterrupted, exitSignal + int(syscall.SIGQUIT):
+			f.interrupted()
+		}
+	})
+	return job, nil
 }

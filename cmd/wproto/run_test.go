@@ -55,7 +55,7 @@ func TestRunFollowsAndRestoresTheTerminal(t *testing.T) {
 		}
 		before := mode()
 		require.NoError(t, pty.Setsize(outer, &pty.Winsize{Rows: 30, Cols: 100}))
-		cmd := script(t, `read word; trap 'stty size' WINCH; echo "$word at $(stty size)"; while :; do sleep 0.05; done`, "run", "--pty")
+		cmd := script(t, `read word; trap 'stty size' WINCH; echo "$word at $(stty size)"; while :; do sleep 0.05; done`, "run", "--pty", "--retries", "1")
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = inner, inner, inner
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 		require.NoError(t, cmd.Start())

@@ -22,6 +22,7 @@ type jobFlags struct {
 	noWait      bool
 	named       namedPools
 	queue       *queueFlags // where jobs go in place of a pool, if it is on
+	stored      storedJobs
 }
 
 func (j *jobFlags) declare(cmd *cobra.Command) {

@@ -14,7 +14,7 @@ import (
 	"github.com/wproto/wproto/spawner"
 )
 
-// overflowSlots is more jobs than a pool's workers run at once, so that a job can reach a full queue and be rejected.
+// overflowSlots is more jobs than any workers run at once, so that a job can reach a full queue and be rejected.
 const overflowSlots = 1 << 20
 
 func serveCommand(con *console) *cobra.Command {
@@ -24,7 +24,7 @@ func serveCommand(con *console) *cobra.Command {
 		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"add","params":[2,3]}' | wproto serve -j 4 -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).sized(cmd).sending(cmd)
-	flags.workerless = true
+	flags.workerless, flags.stored = true, relayed
 	daemon := cmd.Flags().Bool("daemon", false, "go on in a session of its own, on the same stdio, and exit at once")
 	service := addServiceFlags(cmd)
 	cmd.Flags().BoolVar(&flags.noWait, "reject-when-full", false, "reject a job that finds the queue full, instead of holding it back")
@@ -32,6 +32,9 @@ func serveCommand(con *console) *cobra.Command {
 		cfg, err := flags.parse(cmd, args, con)
 		if err != nil {
 			return err
+		}
+		if flags.queue.on() && !cmd.Flags().Changed("queue-size") {
+			cfg.Queue = overflowSlots // a job is stored however many wait already
 		}
 		if isTerminal(os.Stdin) && flags.queue.on() { // the arguments may hold a password
 			con.say("this is a queue, presented as a worker that reads JSON-RPC on stdin; Ctrl-D ends it")
@@ -65,11 +68,18 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 	if err != nil {
 		return err
 	}
+	var departed context.Context
+	if jobs.queue.on() {
+		departed, err = server.WatchDeparture()
+		if err != nil {
+			return err
+		}
+	}
 	var (
 		starting sync.Mutex // a signal can end Serve while Start is running
 		relay    func(*peer.Exchange)
 	)
-	server.Pool = true
+	server.Pool, server.Stores = true, jobs.queue.on()
 	server.Handle = func(x *peer.Exchange) { relay(x) }
 	server.Resize = func(workers int) error {
 		if jobs.queue.on() {
@@ -84,6 +94,9 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 			if jobs.queue.on() {
 				return protocol.Welcome{}, errors.New("a queue takes no start-up arguments: give them to wproto consume")
 			}
+			if len(cfg.Command) == 0 {
+				return protocol.Welcome{}, errors.New("start-up arguments are for workers, and there is no worker command")
+			}
 			cfg.Args = args
 		}
 		cfg.Limits = server.Limits().Min(cfg.Limits)
@@ -91,8 +104,18 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if err != nil {
 			return protocol.Welcome{}, err
 		}
-		if relay = peer.Relay(pool); jobs.queue.on() {
+		context.AfterFunc(s.first, pool.drain)
+		if jobs.queue.on() {
 			relay = relayToQueue(pool)
+			// To close is only to stop waiting. The jobs stay on the queue.
+			context.AfterFunc(s.term, pool.close)
+			context.AfterFunc(departed, pool.close)
+		} else {
+			relay = peer.Relay(pool)
+			context.AfterFunc(s.term, func() {
+				pool.drain() // first, or each job that is cancelled would let another start
+				server.Stop()
+			})
 		}
 		slots := cfg.Queue // with no more slots than the queue has places, Submit never blocks
 		if jobs.noWait {
@@ -101,7 +124,6 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		return protocol.Welcome{Concurrency: slots, Methods: pool.methods(), Limits: cfg.Limits}, nil
 	}
 	context.AfterFunc(s.first, server.Drain)
-	context.AfterFunc(s.term, server.Stop)
 
 	err = server.Serve()
 	starting.Lock()

@@ -21,6 +21,7 @@ func relayToQueue(queue wproto.Runner) func(*peer.Exchange) {
 			x.Reply(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)})
 			return
 		}
+		x.Stored()
 		x.OnCancel(job.Cancel)
 		go func() {
 			<-job.Done()

@@ -29,7 +29,8 @@ func addServiceFlags(cmd *cobra.Command) *service {
 // begin watches signals and serves metrics. From here on SIGHUP does not end the process.
 func (s *service) begin(log hclog.Logger) error {
 	signal.Notify(s.hangups, syscall.SIGHUP)
-	if s.signals = watchSignals(); s.metrics == "" {
+	s.signals = watchSignals()
+	if s.metrics == "" {
 		return nil
 	}
 	return serveMetrics(s.metrics, s.name, &s.pool, log)
@@ -44,7 +45,8 @@ func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.pool.Store(pool); pool.local != nil {
+	s.pool.Store(pool)
+	if pool.local != nil {
 		go reloadAtEach(s.first, s.hangups, pool, cfg)
 	}
 	return pool, nil
@@ -53,14 +55,18 @@ func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
 // reloadAtEach reloads the pool at each signal. Signals that come during a reload add up to one more.
 func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, cfg spawner.Config) {
 	for range hangups {
-		if err := pool.local.Reload(ctx, spawner.Config{}); err == nil {
-			cfg.Logger.Info("reloaded", "generation", pool.local.Stats().Generation)
-		} else if ctx.Err() == nil {
-			cfg.Logger.Error("the reload failed", "error", err)
-		}
-		for i, named := range pool.flags.named {
-			if err := pool.all[i+1].Reload(ctx, spawner.Config{}); err != nil && ctx.Err() == nil {
-				cfg.Logger.Error("the reload failed", "pool", named.name, "error", err)
+		for i, each := range pool.all {
+			name := mainPool
+			if i > 0 {
+				name = pool.flags.named[i-1].name
+			} else if len(cfg.Command) == 0 {
+				continue
+			}
+			err := each.Reload(ctx, spawner.Config{})
+			if err == nil {
+				cfg.Logger.Info("reloaded", "pool", name, "generation", each.Stats().Generation)
+			} else if ctx.Err() == nil {
+				cfg.Logger.Error("the reload failed", "pool", name, "error", err)
 			}
 		}
 	}

@@ -107,14 +107,3 @@ func TestServeStopsIdleWorkers(t *testing.T) {
 	o.pid()
 	o.shows("/metrics", `wproto_workers{pool="serve"} 2`)
 }
-
-func TestSecondInterruptEndsABackoff(t *testing.T) {
-	r := start(t, "map", "fail", "--retries", "1", "--backoff", "1h", "--trace")
-	r.send(`["no"]` + "\n")
-	r.await(r.stderr, "root cause")
-	r.signal(os.Interrupt)
-	r.await(r.stderr, "finishing")
-	r.signal(os.Interrupt)
-	r.await(r.stdout, `{"line":1,`)
-	require.Equal(t, 130, r.status())
-}

@@ -10,19 +10,19 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// Append appends the outcome's line of output, with its LF.
-func (s *Spec) Append(dst []byte, o Outcome) []byte {
+// appendLine appends the outcome's line of output, with its LF.
+func (s *Spec) appendLine(dst []byte, o Outcome) []byte {
 	var stdout, stderr []byte
-	if o.line.job != nil {
-		stdout, stderr = o.line.job.Output()
+	if s.captures() && o.entry.job != nil {
+		stdout, stderr = o.entry.job.Output()
 	}
 	switch {
 	case s.Command != nil:
-		dst = appendCommand(dst, o.line.number, o.Outcome, stdout, stderr)
+		dst = appendCommand(dst, o.entry.number, o.Outcome, stdout, stderr)
 	case s.Capture:
-		dst = appendOutput(appendOutcome(dst, o.line.number, o.Outcome), stdout, stderr)
+		dst = appendOutput(appendOutcome(dst, o.entry.number, o.Outcome), stdout, stderr)
 	default:
-		dst = appendOutcome(dst, o.line.number, o.Outcome)
+		dst = appendOutcome(dst, o.entry.number, o.Outcome)
 	}
 	return append(dst, "}\n"...)
 }

@@ -17,15 +17,14 @@ import (
 
 const bufferSize = 64 << 10
 
-// input turns the lines of a file into the params of a Map.
+// input reads the lines of a file that are not blank.
 type input struct {
-	written Written        // the lines to pass over
-	lines   chan inputLine // one for each params value, in the same order
-	err     error          // why the input ended early; valid once params has returned
+	number int64 // of the last line read
+	offset int64 // of the next line
+	err    error // why the input ended early
 
 	format
-	at      inputLine // the last line read
-	begun   bool      // a line that is not blank has been read
+	begun   bool // a line that is not blank has been read
 	ended   bool
 	pipe    *io.PipeReader
 	reader  *bufio.Reader
@@ -39,20 +38,19 @@ type format struct {
 	limit int
 }
 
-// inputLine is where a job came from.
-type inputLine struct {
-	number  int64
-	end     int64         // offset of the next line
-	refusal *wproto.Error // the outcome of a line that is not a job
-	job     *wproto.Job   // only if its output is captured
+// params returns the params of a line's job, or the outcome of a line that is not one.
+func (f format) params(line []byte) (wproto.Payload, *wproto.Error) {
+	if len(line) > f.limit {
+		return wproto.Payload{}, peer.Errorf(protocol.CodeTooLarge, "the line is over the line limit of %d bytes", f.limit)
+	}
+	params, refusal := f.parse(line)
+	if refusal != nil {
+		return wproto.Payload{}, refusal
+	}
+	return params, nil
 }
 
-// refused holds a bad line's place in a Map. It has no JSON form, so no job runs for it.
-type refused struct{}
-
-func (refused) MarshalJSON() ([]byte, error) { return nil, errors.ErrUnsupported }
-
-func newInput(src io.Reader, f format, window int) *input {
+func newInput(src io.Reader, f format) *input {
 	// A read of stdin cannot be interrupted, and a read of this pipe can.
 	pipe, feed := io.Pipe()
 	go func() {
@@ -60,38 +58,13 @@ func newInput(src io.Reader, f format, window int) *input {
 		feed.CloseWithError(err)
 	}()
 	decoded := transform.NewReader(bufio.NewReaderSize(pipe, bufferSize), unicode.BOMOverride(transform.Nop))
-	return &input{
-		lines:  make(chan inputLine, 2*window+2),
-		format: f, pipe: pipe, reader: bufio.NewReaderSize(decoded, bufferSize),
-	}
+	return &input{format: f, pipe: pipe, reader: bufio.NewReaderSize(decoded, bufferSize)}
 }
 
-// stop makes params return, even while it waits for input.
+// stop makes next return, even while it waits for input.
 func (in *input) stop() {
 	in.stopped.Store(true)
 	in.pipe.Close()
-}
-
-// params yields a value for each line that is not blank and has no outcome yet.
-func (in *input) params(yield func(any) bool) {
-	for data, ok := in.next(); ok; data, ok = in.next() {
-		line := in.at
-		if in.written.has(line.number) {
-			continue
-		}
-		var params any
-		if len(data) > in.limit {
-			line.refusal = peer.Errorf(protocol.CodeTooLarge, "the line is over the line limit of %d bytes", in.limit)
-		} else {
-			params, line.refusal = in.parse(data)
-		}
-		if line.refusal != nil {
-			params = refused{}
-		}
-		if in.lines <- line; !yield(params) {
-			return
-		}
-	}
 }
 
 // next returns the next line that is not blank, which is valid until the next call.
@@ -101,18 +74,20 @@ func (in *input) next() (_ []byte, ok bool) {
 		if in.stopped.Load() {
 			break
 		}
-		if in.ended = err != nil; in.ended && !errors.Is(err, io.EOF) {
+		in.ended = err != nil
+		if in.ended && !errors.Is(err, io.EOF) {
 			in.err = err
 			break
 		}
-		in.at.number++
-		in.at.end += size
+		in.number++
+		in.offset += size
 		if len(data) <= in.limit && len(bytes.TrimLeft(data, " \t\r")) == 0 {
 			continue
 		}
 		if !in.begun && len(data) <= in.limit {
 			data = bytes.Clone(data) // the check reads on
-			if in.err = in.checkShape(data); in.err != nil || in.stopped.Load() {
+			in.err = in.checkShape(data)
+			if in.err != nil || in.stopped.Load() {
 				in.ended = true
 				break
 			}

@@ -3,6 +3,7 @@ package jobfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,48 +12,72 @@ import (
 	"github.com/wproto/wproto"
 )
 
-// Written is the set of input lines that have an outcome in a file. Only jobs that were under way when a run ended
-// leave gaps, so its size does not grow with the file. The zero value is empty.
+// Written is the set of input lines that earlier runs have outcomes for. Only jobs that were under way when a run ended
+// leave gaps or wait, so its size does not grow with the file. The zero value is empty.
 type Written struct {
 	Jobs, Incomplete int64 // how many outcomes there are, and how many of them are errors
 
-	last int64
-	gaps map[int64]bool
+	last    int64
+	gaps    map[int64]bool
+	waiting map[int64]bool // these are in the journal, and not in the results yet
 }
 
+// has says that the results have the line's outcome.
 func (w *Written) has(line int64) bool { return line <= w.last && !w.gaps[line] }
 
+func (w *Written) count(o stored) {
+	w.Jobs++
+	if !o.completed {
+		w.Incomplete++
+	}
+}
+
 // readWritten reads an output file beside its input. It also returns the size of the file's whole lines.
-func readWritten(output io.Reader, in *input) (w Written, size int64, _ error) {
-	w.gaps = map[int64]bool{}
-	reader := bufio.NewReaderSize(output, bufferSize)
-	for {
+func readWritten(output io.Reader, in *input) (Written, int64, error) {
+	w := Written{gaps: map[int64]bool{}, waiting: map[int64]bool{}}
+	size, err := eachOutcome(output, 1, func(o stored) error {
+		added := w.add(o.line, in)
+		if !added {
+			return cmp.Or(in.err, fmt.Errorf("its line %d is for input line %d, which is no job or has an outcome already", w.Jobs+1, o.line))
+		}
+		w.count(o)
+		return nil
+	})
+	return w, size, err
+}
+
+// stored is an outcome in a file.
+type stored struct {
+	span
+	line      int64 // of the input
+	completed bool
+}
+
+// eachOutcome calls use for each whole line of a file, and returns their size. Errors count the lines from first.
+func eachOutcome(file io.Reader, first int64, use func(stored) error) (size int64, _ error) {
+	reader := bufio.NewReaderSize(file, bufferSize)
+	for number := first; ; number++ {
 		data, err := reader.ReadSlice('\n')
-		line, completed := parseOutcome(data)
-		length := len(data)
+		o := stored{span: span{size, int64(len(data))}}
+		o.line, o.completed = parseOutcome(data)
 		for errors.Is(err, bufio.ErrBufferFull) {
 			data, err = reader.ReadSlice('\n')
-			length += len(data)
+			o.length += int64(len(data))
 		}
 		if errors.Is(err, io.EOF) {
-			return w, size, nil
+			return size, nil
 		} else if err != nil {
-			return w, 0, err
+			return 0, err
 		}
 		// The end of a long line may come in a piece of its own.
-		if line < 1 || len(data) > 1 && data[len(data)-2] != '}' {
-			return w, 0, fmt.Errorf("its line %d is not an outcome", w.Jobs+1)
+		if o.line < 1 || len(data) > 1 && data[len(data)-2] != '}' {
+			return 0, fmt.Errorf("its line %d is not an outcome", number)
 		}
-		if !w.add(line, in) {
-			if in.err != nil {
-				return w, 0, in.err
-			}
-			return w, 0, fmt.Errorf("its line %d is for input line %d, which is no job or has an outcome already", w.Jobs+1, line)
+		err = use(o)
+		if err != nil {
+			return 0, err
 		}
-		size += int64(length)
-		if w.Jobs++; !completed {
-			w.Incomplete++
-		}
+		size += o.length
 	}
 }
 
@@ -62,7 +87,8 @@ func (w *Written) add(line int64, in *input) bool {
 		if _, ok := in.next(); !ok {
 			return false
 		}
-		if w.last = in.at.number; w.last == line {
+		w.last = in.number
+		if w.last == line {
 			return true
 		}
 		w.gaps[w.last] = true

@@ -2,40 +2,66 @@ package jobfile
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
+	"strconv"
+	"sync"
+	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
 
+// sweepEvery is half of the longest that an outcome waits, behind a slower job, before it is in the journal.
+const sweepEvery = 20 * time.Millisecond
+
+// Runner is where a Run's jobs go.
+type Runner interface {
+	// Begin is [wproto.Runner.Submit]. The CutShort is set even with an error.
+	Begin(ctx context.Context, req wproto.Request) (*wproto.Job, CutShort, error)
+	// Stores says that jobs outlive this process, and that a job's id stands for it if it is submitted again.
+	Stores() bool
+}
+
+// CutShort reports whether a job ended with this error only because its runner was told to stop.
+type CutShort func(*wproto.Error) bool
+
 // Run is one pass over the input.
 type Run struct {
-	spec   *Spec
-	in     *input
-	window int
+	spec    *Spec
+	in      *input
+	results *Results // nil for outcomes that go to a stream
+	size    int      // of the window
+	window  window
+	read    entry // the last line read; only Map's reading goroutine uses it
 }
 
 // Outcome is how one line's job ended. A line that is not a valid job has one too.
 type Outcome struct {
 	wproto.Outcome
-	line inputLine
+	entry entry
+	held  bool // it stays in the journal, since a line before it has no outcome
 }
 
 // End returns the offset in the input at which the line ends.
-func (o Outcome) End() int64 { return o.line.end }
+func (o Outcome) End() int64 { return o.entry.end }
 
-// Start begins to read src, far enough ahead to keep that many workers busy. It passes over the lines in earlier.
-func (s *Spec) Start(src io.Reader, earlier Written, workers int) *Run {
-	window := 1024
+// Earlier says that the job ended in an earlier run, whose outcomes [Results.Written] has counted.
+func (o Outcome) Earlier() bool { return o.entry.earlier }
+
+// Start begins to read src, far enough ahead to keep that many workers busy. With results, it passes over the lines
+// that have an outcome there.
+func (s *Spec) Start(src io.Reader, results *Results, workers int) *Run {
+	size := 1024
 	if s.captures() {
-		window = 64 // each job in it holds its output
+		size = 64 // each job in it holds its output
 	}
-	window = max(window, 4*workers)
-	in := newInput(src, s.format(), window)
-	in.written = earlier
-	return &Run{s, in, window}
+	return &Run{
+		spec: s, in: newInput(src, s.format()), results: results,
+		size: max(size, 4*workers), window: window{entries: map[int]entry{}},
+	}
 }
 
 // Stop ends the input early, even while a read waits. The jobs that have been submitted go on. Any goroutine may call it.
@@ -46,81 +72,155 @@ func (r *Run) Err() error { return r.in.err }
 
 // Outcomes runs the jobs, and yields their outcomes until the input or ctx ends. Call it once. Leaving the loop waits for
 // the next line of input, unless Stop has been called.
-func (r *Run) Outcomes(ctx context.Context, runner wproto.Runner, opts ...wproto.Option) iter.Seq[Outcome] {
-	origins := origins{lines: r.in.lines, passed: map[int]inputLine{}}
+//
+// A job that was cut short has no outcome in Results, so that the next run takes it up. Elsewhere it has one if it started.
+func (r *Run) Outcomes(ctx context.Context, runner Runner, opts ...wproto.Option) iter.Seq[Outcome] {
+	opts = append(opts, wproto.WithWindow(r.size))
 	if r.spec.captures() {
-		origins.captured = &capturing{runner, make(chan *wproto.Job, cap(r.in.lines))}
-		runner, opts = origins.captured, append(opts, wproto.CaptureOutput())
+		opts = append(opts, wproto.CaptureOutput())
 	}
 	return func(yield func(Outcome) bool) {
-		for next, err := range r.results(ctx, runner, append(opts, wproto.WithWindow(r.window))) {
+		if r.results != nil {
+			stop := r.startSweeping(ctx)
+			defer stop()
+		}
+		gap := false
+		for next, err := range r.mapped(ctx, submitter{r, runner}, opts) {
 			if ctx.Err() != nil {
 				return
 			}
-			line := origins.take(next.Index)
-			outcome := wproto.Outcome{Result: next.Result, Error: line.refusal}
-			if err != nil && line.refusal == nil {
-				outcome.Error = peer.AsError(err, protocol.CodeInternal)
+			o := Outcome{Outcome: wproto.Outcome{Result: next.Result}, entry: r.window.take(next.Index)}
+			if err != nil && !o.entry.earlier {
+				o.Error = peer.AsError(err, protocol.CodeInternal)
 			}
-			if !yield(Outcome{outcome, line}) {
+			if o.cutShort() && (r.results != nil || !o.started()) {
+				gap = true
+				continue
+			}
+			o.held = gap && r.results != nil && !r.spec.Unordered
+			if o.held && o.entry.job != nil {
+				r.save(o)
+			}
+			if !yield(o) {
 				return
 			}
 		}
 	}
 }
 
-// results is Map or MapUnordered, with an index in both cases.
-func (r *Run) results(ctx context.Context, runner wproto.Runner, opts []wproto.Option) iter.Seq2[wproto.Indexed[wproto.Payload], error] {
+// Append appends the outcome's line of output, with its LF, unless that is for a later run to write.
+func (r *Run) Append(dst []byte, o Outcome) []byte {
+	switch {
+	case o.held:
+		return dst
+	case o.entry.earlier:
+		return r.results.appendSaved(dst, o.entry.number)
+	}
+	return r.spec.appendLine(dst, o)
+}
+
+func (o Outcome) cutShort() bool {
+	return o.Error != nil && o.entry.cutShort != nil && !o.entry.stands && o.entry.cutShort(o.Error)
+}
+
+func (o Outcome) started() bool {
+	return o.entry.job != nil && !o.Error.NotStarted && !errors.Is(o.Error, wproto.ErrRejected)
+}
+
+// startSweeping saves the outcomes that wait behind a slower job, until ctx ends or stop is called.
+func (r *Run) startSweeping(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var sweeper sync.WaitGroup
+	sweeper.Go(func() {
+		for ticks := time.Tick(sweepEvery); ; {
+			select {
+			case <-ticks:
+				r.window.sweep(func(o Outcome) bool { return ctx.Err() == nil && r.save(o) })
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		sweeper.Wait()
+	}
+}
+
+// save puts an outcome in the journal, and reports whether it belongs there.
+func (r *Run) save(o Outcome) bool {
+	if o.cutShort() {
+		return false
+	}
+	if !o.entry.stands {
+		r.results.save(o.entry.number, r.spec.appendLine(nil, o))
+	}
+	return true
+}
+
+// mapped is Map or MapUnordered, with an index in both cases.
+func (r *Run) mapped(ctx context.Context, runner wproto.Runner, opts []wproto.Option) iter.Seq2[wproto.Indexed[wproto.Payload], error] {
 	method := r.spec.Method
 	if r.spec.Command != nil {
 		method = wproto.RunCommand
 	}
 	if r.spec.Unordered {
-		return wproto.MapUnordered[wproto.Payload](ctx, runner, method, r.in.params, opts...)
+		return wproto.MapUnordered[wproto.Payload](ctx, runner, method, r.params, opts...)
 	}
 	return func(yield func(wproto.Indexed[wproto.Payload], error) bool) {
-		next := wproto.Indexed[wproto.Payload]{Index: -1}
-		for result, err := range wproto.Map[wproto.Payload](ctx, runner, method, r.in.params, opts...) {
-			if next.Index, next.Result = next.Index+1, result; !yield(next, err) {
+		index := 0
+		for result, err := range wproto.Map[wproto.Payload](ctx, runner, method, r.params, opts...) {
+			if !yield(wproto.Indexed[wproto.Payload]{Index: index, Result: result}, err) {
 				return
 			}
+			index++
 		}
 	}
 }
 
-// capturing is a Runner that keeps a Map's jobs, in order, for the sake of their output.
-type capturing struct {
-	wproto.Runner
-	jobs chan *wproto.Job // nil for one that was not accepted
-}
-
-// Submit implements wproto.Runner.
-func (c *capturing) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	job, err := c.Runner.Submit(ctx, req)
-	c.jobs <- job
-	return job, err
-}
-
-// origins finds the line that each of a Map's results belongs to.
-type origins struct {
-	lines    <-chan inputLine
-	captured *capturing // may be nil
-	taken    int
-	passed   map[int]inputLine // of jobs that a later one has overtaken
-}
-
-// take returns the line of the job at index, whose outcome is known.
-func (o *origins) take(index int) inputLine {
-	for o.taken <= index {
-		line := <-o.lines
-		if o.captured != nil && line.refusal == nil {
-			line.job = <-o.captured.jobs
+// params yields a value for each line that is not blank and is not in the results yet. A line that needs no job takes
+// its place in the Map all the same, which keeps the order and bounds the journal.
+func (r *Run) params(yield func(wproto.Payload) bool) {
+	for data, ok := r.in.next(); ok; data, ok = r.in.next() {
+		var params wproto.Payload
+		r.read = entry{number: r.in.number, end: r.in.offset}
+		switch {
+		case r.results != nil && r.results.Written.has(r.read.number):
+			continue
+		case r.results != nil && r.results.Written.waiting[r.read.number]:
+			r.read.earlier = true
+		default:
+			params, r.read.refusal = r.in.params(data)
 		}
-		if o.taken++; o.taken > index {
-			return line
+		if !yield(params) {
+			return
 		}
-		o.passed[o.taken-1] = line
 	}
-	defer delete(o.passed, index)
-	return o.passed[index]
+}
+
+// errEarlier is what Map gets for a line whose job ended in an earlier run.
+var errEarlier = errors.New("the line has an outcome already")
+
+// submitter is the Runner of a Run's Map. It enters each line in the window, with its job if it needs one.
+type submitter struct {
+	run    *Run
+	runner Runner
+}
+
+// Submit implements wproto.Runner, for the line that was read last.
+func (s submitter) Submit(ctx context.Context, req wproto.Request) (_ *wproto.Job, err error) {
+	e := s.run.read
+	switch {
+	case e.refusal != nil:
+		err = e.refusal
+	case e.earlier:
+		err = errEarlier
+	default:
+		if s.run.results != nil && s.runner.Stores() {
+			req.ID = s.run.results.id + "-" + strconv.FormatInt(e.number, 10)
+		}
+		e.job, e.cutShort, err = s.runner.Begin(ctx, req)
+	}
+	s.run.window.add(e)
+	return e.job, err
 }

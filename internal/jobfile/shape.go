@@ -17,7 +17,7 @@ const lookahead = 1 << 20
 // reads of the later lines, it puts back.
 func (in *input) checkShape(first []byte) error {
 	if in.ended && bytes.ContainsRune(bytes.TrimSpace(first), '\r') && (!in.json || !json.Valid(first)) {
-		return fmt.Errorf(`line %d ends in CR alone, but map reads LF or CRLF: convert it with tr '\r' '\n'`, in.at.number)
+		return fmt.Errorf(`line %d ends in CR alone, but map reads LF or CRLF: convert it with tr '\r' '\n'`, in.number)
 	}
 	if !in.json {
 		return nil
@@ -48,7 +48,7 @@ func (in *input) checkShape(first []byte) error {
 	case !spansLines(first, rest):
 		return nil
 	}
-	return fmt.Errorf("line %d starts %s, but map reads JSON Lines, with one job's params on each line: %s", in.at.number, cause, cure)
+	return fmt.Errorf("line %d starts %s, but map reads JSON Lines, with one job's params on each line: %s", in.number, cause, cure)
 }
 
 func isListOfObjects(line []byte) bool {

@@ -98,7 +98,7 @@ final class Pool
         try {
             $welcome = (array) $client->control('rpc.initialize', [
                 'protocol' => Protocol::VERSION,
-                'capabilities' => ['pool', 'cancel', 'items', 'progress', 'log', 'blobs'],
+                'capabilities' => ['pool', 'cancel', 'items', 'progress', 'log', 'blobs', 'stored'],
             ]);
         } finally {
             $serve->reap();
@@ -107,6 +107,7 @@ final class Pool
         $limits->line = (int) ($theirs['line'] ?? $limits->line);
         $limits->blob = (int) ($theirs['blob'] ?? $limits->blob);
         $limits->refs = true;
+        $client->stores = \in_array('stored', (array) ($welcome['capabilities'] ?? []), true);
         $client->window = \min($client->window, (int) ($welcome['concurrency'] ?? 1));
         [$this->serve, $this->client] = [$serve, $client];
     }

@@ -19,6 +19,8 @@ final class Client
 
     /** The most jobs that one map() has open. */
     public int $window = 1024;
+    /** The pool puts its jobs in a durable queue, and says when it has. */
+    public bool $stores = false;
     /** @var array<int, ClientCall> the unanswered requests */
     private array $open = [];
     /** Why no more requests are taken. */
@@ -46,10 +48,18 @@ final class Client
     /**
      * @param array<array-key, mixed> $params
      * @param array<string, mixed> $meta more members for the request's meta, here and below
+     * @throws OutcomeException if the job is for a queue, and was not stored
      */
     public function submit(string $method, array $params, ClientOptions $options, array $meta = []): Handle
     {
-        return new Handle($this, $this->start($method, $params, $options, $options->tail(false, $meta)));
+        $call = $this->start($method, $params, $options, $options->tail(false, $meta));
+        if ($this->stores) {
+            $this->wait($call, null, static fn (): bool => $call->stored);
+            if (!$call->stored && $call->error !== null) {
+                throw $call->error;
+            }
+        }
+        return new Handle($this, $call);
     }
 
     /**
@@ -211,7 +221,10 @@ final class Client
         $this->refusal ??= $message;
         [$open, $this->open] = [$this->open, []];
         foreach ($open as $call) {
-            [$call->done, $call->error] = [true, new OutcomeException($message, $code)];
+            $error = $call->stored
+                ? new OutcomeException("the job is stored, and may still run, but $message", $code, ['permanent' => true])
+                : new OutcomeException($message, $code);
+            [$call->done, $call->error] = [true, $error];
             $call->wake();
         }
     }
@@ -274,6 +287,8 @@ final class Client
         $text = $params['message'] ?? '';
         if ($method === 'rpc.item') {
             $call->items[] = [$params['value'] ?? null, $cost];
+        } elseif ($method === 'rpc.stored') {
+            $call->stored = true;
         } elseif ($method === 'rpc.started') {
             $call->pid = (int) ($params['pid'] ?? 0);
         } elseif ($method === 'rpc.progress') {

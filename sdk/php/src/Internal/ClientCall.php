@@ -11,6 +11,8 @@ final class ClientCall
 {
     public int $id = 0;
     public bool $done = false;
+    /** A queue has the job, so it no longer depends on this script. */
+    public bool $stored = false;
     public mixed $result = null;
     public ?OutcomeException $error = null;
     public ?int $pid = null;

@@ -23,9 +23,10 @@ trait SubmitsJobs
     }
 
     /**
-     * Starts a job without waiting for it.
+     * Starts a job without waiting for it. On a queue, it returns once the job is stored.
      *
      * @param array<array-key, mixed> $params
+     * @throws OutcomeException only on a queue, if the job was not stored
      */
     public function submit(string $method, array $params = [], mixed ...$options): Handle
     {
