@@ -24,7 +24,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -32,6 +31,8 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -45,7 +46,6 @@ var (
 	ledger *os.File
 	pid    = os.Getpid()
 	token  = rand.Int64N(1 << 40)
-	hoard  []byte
 )
 
 func main() {
@@ -78,24 +78,24 @@ func dieOnPoison() {
 	var pipe [2]int
 	check(syscall.Pipe(pipe[:]))
 	check(syscall.Dup3(pipe[0], 0, 0))
-	in, out := bufio.NewReader(os.NewFile(uintptr(wire), "wire")), os.NewFile(uintptr(pipe[1]), "filtered")
+	in, out := os.NewFile(uintptr(wire), "wire"), os.NewFile(uintptr(pipe[1]), "filtered")
 	go func() {
 		defer out.Close()
-		var line []byte // so far; a blob has no LF at its end, so bytes are passed on as they come
+		var tail []byte // of the last read, in case the word spans two
 		chunk := make([]byte, 1<<16)
 		for {
 			n, err := in.Read(chunk)
 			if err != nil {
 				return
 			}
-			seen := append(line, chunk[:n]...)
+			seen := slices.Concat(tail, chunk[:n])
 			at := bytes.Index(seen, []byte(`"poison"`))
 			if at >= 0 {
-				_, _ = out.Write(chunk[:max(at-len(line), 0)])
+				_, _ = out.Write(chunk[:max(at-len(tail), 0)])
 				time.Sleep(2 * time.Millisecond) // for the jobs before it
 				os.Exit(9)
 			}
-			line = seen[max(len(seen)-8, 0):]
+			tail = seen[max(len(seen)-8, 0):]
 			_, _ = out.Write(chunk[:n])
 		}
 	}()
@@ -157,7 +157,7 @@ func run(ctx context.Context, p struct {
 		fmt.Fprint(os.Stderr, strings.Repeat(fmt.Sprintf("err %d\n", p.ID), p.N))
 		return at, nil
 	case "hog":
-		hoard = bytes.Repeat([]byte("x"), 100<<20)
+		defer runtime.KeepAlive(bytes.Repeat([]byte("x"), 100<<20))
 	}
 	return at, sleep(ctx, p.N)
 }
