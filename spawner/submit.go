@@ -83,11 +83,13 @@ func (s *scheduler) prepare(t *task) *wproto.Error {
 	if !workers.blobs {
 		req.Params = req.Params.Inline()
 	}
-	sent := t.outgoing(t.submitted())
-	if err := peer.Check(sent, workers.limits); err != nil {
+	sent := *t.outgoing(t.submitted())
+	sent.Watch = sent.Watch || workers.announces && !workers.relays // as its link will send it
+	if err := peer.Check(&sent, workers.limits); err != nil {
 		return err
 	}
-	if t.size = peer.Size(sent); !t.output {
+	t.size = peer.Size(&sent)
+	if !t.output {
 		return nil
 	}
 	if !workers.output {

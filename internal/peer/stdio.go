@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -35,9 +36,13 @@ func NewServer() (*Server, error) {
 	return s, nil
 }
 
+// AssumeLimits sets the limits that hold wherever the host states none. It comes before Serve.
+func (s *Server) AssumeLimits(limits protocol.Limits) { s.limits = limits.OrDefault() }
+
 // Serve runs jobs until the input ends or the Server is stopped, and returns once they are answered.
 func (s *Server) Serve() error {
 	s.lines = frame.NewReader(newPatient(s.stdin, s.spinFor()))
+	s.lines.Limit = s.limits.Line
 	go s.work()
 	<-s.done
 	s.mu.Lock()
@@ -62,7 +67,10 @@ func (s *Server) handshake(m *protocol.Message) {
 			"unsupported handshake: this worker speaks protocol %d, and got %.200s", protocol.Version, m.Payload))
 		return
 	}
-	s.limits = hello.Limits.OrDefault()
+	stated, assumed := hello.Limits, s.limits
+	s.limits = protocol.Limits{
+		Line: cmp.Or(stated.Line, assumed.Line), Depth: cmp.Or(stated.Depth, assumed.Depth), Blob: cmp.Or(stated.Blob, assumed.Blob),
+	}.OrDefault()
 	if !s.start(m.ID, hello.Args) {
 		return
 	}
