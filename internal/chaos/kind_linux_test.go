@@ -98,7 +98,7 @@ func unpiped(s setup) bool   { return s.stdio }
 
 // costly are the kinds that a brief trial leaves out, since each has more workers started.
 var costly = []*kind{
-	runLimit, hang, signal, hog, slowStream, retryExit, retryLate, stoppedParent, leavingParent, crashedParent, reload, resize,
+	runLimit, hang, signal, hog, slowStream, retryExit, retryLate, stoppedParent, crashedParent, reload, resize,
 }
 
 // kinds returns those of mixed that suit the trial.
