@@ -135,8 +135,8 @@ func (j *Job) Wait(ctx context.Context) (Outcome, error) {
 // gets SIGTERM and then SIGKILL if it does not. A job that finishes first keeps its own outcome.
 func (j *Job) Cancel() { j.control.Cancel() }
 
-// Signal sends sig to the process group of a running job. It fails with [ErrNotRunning] or [ErrShared]. After any
-// signal but SIGSTOP and SIGCONT, the worker is replaced once the job has ended.
+// Signal sends sig to the process group of a running job. It fails with [ErrNotRunning], [ErrShared], or why the
+// signal could have no effect. After any signal but SIGSTOP and SIGCONT, the worker is replaced once the job has ended.
 func (j *Job) Signal(sig syscall.Signal) error { return j.control.Signal(sig) }
 
 // Pause stops the job's process until Resume. Its time limit runs on. It fails as Signal does.

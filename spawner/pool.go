@@ -49,7 +49,7 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	return pool, nil
 }
 
-// Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if it ends while the queue is full.
+// Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if that ends before the job is accepted.
 func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
 	return p.s.route(ctx, req)
 }
