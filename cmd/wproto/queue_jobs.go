@@ -22,7 +22,7 @@ func (q *queueFlags) enqueue(cfg spawner.Config, req wproto.Request) error {
 	}
 	defer queue.close()
 	// A signal gives up a job that is not stored yet, and leaves alone one that is.
-	storing, giveUp := context.WithCancel(context.Background()) //nolint:govet // its end would cancel the job
+	storing, giveUp := context.WithCancel(context.Background())
 	unlink := context.AfterFunc(sig.first, giveUp)
 	job, err := queue.Submit(storing, withLimits(req, cfg))
 	spared := unlink()

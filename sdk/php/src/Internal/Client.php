@@ -221,9 +221,7 @@ final class Client
         $this->refusal ??= $message;
         [$open, $this->open] = [$this->open, []];
         foreach ($open as $call) {
-            $error = $call->stored
-                ? new OutcomeException("the job is stored, and may still run, but $message", $code, ['permanent' => true])
-                : new OutcomeException($message, $code);
+            $error = new OutcomeException(($call->stored ? 'the job may still run, but ' : '') . $message, $code);
             [$call->done, $call->error] = [true, $error];
             $call->wake();
         }
