@@ -50,7 +50,8 @@ func (m members) addBlobs(flags []string, limit int64) error {
 func readBlob(path string, room int64) (_ []byte, err error) {
 	file := os.Stdin
 	if path != "-" {
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
@@ -62,10 +63,22 @@ func readBlob(path string, room int64) (_ []byte, err error) {
 	if size > room {
 		return nil, wproto.ErrTooLarge
 	}
-	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	n, err := data.ReadFrom(io.LimitReader(file, max(room, room+1)))
-	if n > room {
-		return nil, wproto.ErrTooLarge
+	const pieceSize = 1 << 20 // for input of unknown size, which a growing buffer would copy again and again
+	var pieces [][]byte
+	for want := size + 1; ; want = pieceSize {
+		piece := make([]byte, want)
+		n, err := io.ReadFull(file, piece)
+		pieces, room = append(pieces, piece[:n]), room-int64(n)
+		switch {
+		case room < 0:
+			return nil, wproto.ErrTooLarge
+		case err == nil:
+		case !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, err
+		case len(pieces) == 1:
+			return pieces[0], nil
+		default:
+			return bytes.Join(pieces, nil), nil
+		}
 	}
-	return data.Bytes(), err
 }

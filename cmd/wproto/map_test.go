@@ -46,3 +46,11 @@ func TestMapResumesAfterItIsStopped(t *testing.T) {
 		})
 	}
 }
+
+func TestMapRefusesALongLineBeforeItEnds(t *testing.T) {
+	r := start(t, "map", "echo", "--max-line", "1KiB")
+	r.send("[1]\n" + strings.Repeat("x", 200_000))
+	r.await(r.stdout, `"line":2,"status":"rejected"`)
+	r.send("x\n[3]\n")
+	r.await(r.stdout, `{"line":3,"status":"completed","result":3}`)
+}

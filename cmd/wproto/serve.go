@@ -79,6 +79,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		starting sync.Mutex // a signal can end Serve while Start is running
 		relay    func(*peer.Exchange)
 	)
+	server.AssumeLimits(cfg.Limits)
 	server.Pool, server.Stores = true, jobs.queue.on()
 	server.Handle = func(x *peer.Exchange) { relay(x) }
 	server.Resize = func(workers int) error {

@@ -24,11 +24,12 @@ type input struct {
 	err    error // why the input ended early
 
 	format
-	begun   bool // a line that is not blank has been read
-	ended   bool
-	pipe    *io.PipeReader
-	reader  *bufio.Reader
-	stopped atomic.Bool
+	begun    bool // a line that is not blank has been read
+	ended    bool
+	skipping bool // the rest of a line that is over the limit
+	pipe     *io.PipeReader
+	reader   *bufio.Reader
+	stopped  atomic.Bool
 }
 
 // format says how to read a line.
@@ -98,20 +99,34 @@ func (in *input) next() (_ []byte, ok bool) {
 	return nil, false
 }
 
-// readLine returns the next line without its ending, and the bytes that it took up. Of a line that is over the limit
-// it keeps only enough to show that.
+// readLine returns the next line without its ending, and the bytes that it took up. A line that is over the limit is
+// returned as soon as that shows, since it may have no end, and the next call passes over its rest.
 func (in *input) readLine() (data []byte, size int64, err error) {
-	data, err = in.reader.ReadSlice('\n')
-	size = int64(len(data))
-	if errors.Is(err, bufio.ErrBufferFull) {
-		pieces := [][]byte{bytes.Clone(data)}
-		for errors.Is(err, bufio.ErrBufferFull) {
-			if data, err = in.reader.ReadSlice('\n'); size-int64(len("\r")) <= int64(in.limit) {
-				pieces = append(pieces, bytes.Clone(data))
-			}
-			size += int64(len(data))
-		}
-		data = bytes.Join(pieces, nil)
+	for in.skipping {
+		data, err = in.reader.ReadSlice('\n')
+		size += int64(len(data))
+		in.skipping = errors.Is(err, bufio.ErrBufferFull)
 	}
-	return bytes.TrimSuffix(bytes.TrimSuffix(data, []byte("\n")), []byte("\r")), size, err
+	if err != nil {
+		return nil, size, err
+	}
+	data, err = in.reader.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		data, err = in.readLong(data)
+	}
+	return bytes.TrimSuffix(bytes.TrimSuffix(data, []byte("\n")), []byte("\r")), size + int64(len(data)), err
+}
+
+// readLong reads on in a line that has filled the buffer.
+func (in *input) readLong(start []byte) ([]byte, error) {
+	pieces, length := [][]byte{bytes.Clone(start)}, len(start)
+	for length-len("\r") <= in.limit {
+		piece, err := in.reader.ReadSlice('\n')
+		pieces, length = append(pieces, bytes.Clone(piece)), length+len(piece)
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return bytes.Join(pieces, nil), err
+		}
+	}
+	in.skipping = true
+	return bytes.Join(pieces, nil), nil
 }

@@ -81,6 +81,12 @@ final class Pool
         }
     }
 
+    /** False once the pool has been closed, or its "wproto serve" is known to have died. */
+    public function isOpen(): bool
+    {
+        return !$this->closed && ($this->client->isInherited() || $this->client->isOpen());
+    }
+
     /** A forked child gets a pool of its own. */
     private function client(): Client
     {
@@ -106,6 +112,7 @@ final class Pool
         $theirs = (array) ($welcome['limits'] ?? []);
         $limits->line = (int) ($theirs['line'] ?? $limits->line);
         $limits->blob = (int) ($theirs['blob'] ?? $limits->blob);
+        $limits->depth = (int) ($theirs['depth'] ?? $limits->depth);
         $limits->refs = true;
         $client->stores = \in_array('stored', (array) ($welcome['capabilities'] ?? []), true);
         $client->window = \min($client->window, (int) ($welcome['concurrency'] ?? 1));

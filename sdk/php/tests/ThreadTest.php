@@ -290,6 +290,18 @@ final class ThreadTest extends ThreadCase
             PHP, ['PHP_INI_SCAN_DIR' => ":$this->dir"]));
     }
 
+    public function testThreadsStartAgainAfterTheirPoolHasDied(): void
+    {
+        $this->assertSame(['crashed', 7], $this->script(<<<'PHP'
+            function seven() { return 7; }
+            function parentOf(int $pid) { return (int) explode(' ', strrchr(file_get_contents("/proc/$pid/stat"), ')'))[2]; }
+            $first = go('gate');
+            posix_kill(parentOf(posix_getpgid($first->getPid())), SIGKILL);
+            $first->join();
+            say($first->getError()->status, done(go('seven')));
+            PHP));
+    }
+
     public function testAStartThatFailsThrows(): void
     {
         [$log, $binary] = $this->script(<<<'PHP'

@@ -39,6 +39,11 @@ final class Client
         $this->owner = \getmypid();
     }
 
+    public function isOpen(): bool
+    {
+        return $this->refusal === null;
+    }
+
     /** Whether this process is a fork of the one that made the client. */
     public function isInherited(): bool
     {

@@ -42,7 +42,9 @@ final class Starter
     public static function attached(Parcel $parcel, ?string $output): Handle
     {
         $params = $parcel->seal(self::secret());
-        self::$pool ??= self::connect();
+        if (self::$pool === null || !self::$pool->isOpen()) {
+            self::$pool = self::connect();
+        }
         return $output === null
             ? self::$pool->submit(TaskWorker::METHOD, $params, watch: true, capture: true)
             : self::$pool->submit(TaskWorker::METHOD, $params, watch: true, outputFile: Launch::absolute($output));
