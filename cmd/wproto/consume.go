@@ -32,10 +32,12 @@ func consumeCommand(con *console) *cobra.Command {
 		if err := cmp.Or(err, queue.check(), refuseFlags(cmd, "is for the command that submits the jobs", senderFlags...)); err != nil {
 			return err
 		}
-		if err := service.begin(cfg.Logger); err != nil {
+		err = cmp.Or(hideQueueLogin(), service.begin(cfg.Logger))
+		if err != nil {
 			return failure(err)
 		}
-		if err := consume(cfg, &flags.jobFlags, queue, service); err != nil && !errors.Is(err, context.Canceled) {
+		err = consume(cfg, &flags.jobFlags, queue, service)
+		if err != nil && !errors.Is(err, context.Canceled) {
 			return failure(err)
 		}
 		return nil
@@ -49,6 +51,7 @@ func consume(cfg spawner.Config, jobs *jobFlags, from *queueFlags, s *service) e
 		return err
 	}
 	defer queue.close()
+	s.pool.consumed.Store(queue.Queue)
 	pool, err := s.start(cfg, jobs)
 	if err != nil {
 		return err

@@ -36,7 +36,7 @@ func (q *queueFlags) consuming() *queueFlags {
 	f := q.cmd.Flags()
 	f.Var((*duration)(&q.cfg.Retention), "retention", "have the queue keep outcomes for `TIME`; by default as it does now, or 24h")
 	f.Var((*duration)(&q.cfg.Lease), "lease", "count a job as crashed once this machine has been silent for `TIME` (default 30s)")
-	f.IntVar(&q.cfg.Replicas, "replicas", 0, "keep the queue on `N` NATS servers; by default as it is now, or 1")
+	f.IntVar(&q.cfg.Replicas, "replicas", 0, "keep the queue on `N` NATS servers; by default as it is now, or 3 on a cluster")
 	return q
 }
 
@@ -73,6 +73,15 @@ func (q *queueFlags) checkSender(command []string) error {
 	return q.check("dir", "env", "args", "grace", "start-timeout", "trace", "pool", "workers", "start-workers", "min-workers",
 		"max-line", "max-depth", "max-blob", "memory-limit", "max-jobs", "max-age", "max-memory", "idle-timeout",
 		"job-output", "log", "json", "metrics", "reject-when-full")
+}
+
+// hideQueueLogin takes NATS_URL out of this process's environment if it holds a password or a token, so that nothing
+// started from here on inherits it.
+func hideQueueLogin() error {
+	if !strings.Contains(os.Getenv("NATS_URL"), "@") {
+		return nil
+	}
+	return os.Unsetenv("NATS_URL")
 }
 
 // checkServers keeps the NATS client from filling in a default host, and from quoting a password in an error.

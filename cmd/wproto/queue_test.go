@@ -99,7 +99,8 @@ func TestQueuedJobsWaitForAConsumer(t *testing.T) {
 	server.Restart(t)
 	q.consume()
 	require.Equal(t, `"once"`, q.run(0, "wait", "order-7"))
-	require.Equal(t, `"once"`, q.run(0, "call", "record", params("again"), "--id", "order-7"))
+	require.Equal(t, `"once"`, q.run(0, "call", "record", params("once"), "--id", "order-7"))
+	require.Contains(t, q.run(1, "call", "record", params("again"), "--id", "order-7"), "other params")
 	require.JSONEq(t, `{"id":"order-7","status":"completed","result":"once"}`, q.run(0, "wait", "order-7", "--json", "--timeout", "0s"))
 	require.Contains(t, q.run(1, "wait", unwanted), "wproto: cancelled")
 	require.JSONEq(t, `{"id":"`+unwanted+`","status":"cancelled","error":{"code":-32052,"message":"job cancelled","data":{"not_started":true}}}`,

@@ -10,18 +10,26 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto/spawner"
+	"github.com/wproto/wproto/spawner/cluster"
 	"github.com/wproto/wproto/spawner/metrics"
 )
 
 // latePool is a pool that starts after its metrics do: for serve, at the handshake or the first job.
-type latePool struct{ atomic.Pointer[runner] }
+type latePool struct {
+	atomic.Pointer[runner]
+	consumed atomic.Pointer[cluster.Queue] // the queue that it takes its jobs from, if any
+}
 
-// Stats describes an empty pool until there is one.
+// Stats describes an empty pool until there is one. A pool is unhealthy too while its consumer is.
 func (l *latePool) Stats() spawner.Stats {
+	var stats spawner.Stats
 	if pool := l.Load(); pool != nil {
-		return pool.local.Stats()
+		stats = pool.local.Stats()
 	}
-	return spawner.Stats{}
+	if queue := l.consumed.Load(); queue != nil && stats.Err == nil {
+		stats.Err = queue.Health()
+	}
+	return stats
 }
 
 // serveMetrics listens at once, and answers until the process ends.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -26,7 +27,7 @@ func open(t *testing.T, server *testkit.NATSServer, cfg Config) *Queue {
 	nc, err := nats.Connect(server.URL, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))
 	require.NoError(t, err)
 	t.Cleanup(nc.Close)
-	cfg.Queue, cfg.Lease = "q", lease
+	cfg.Queue, cfg.Lease = "q", cmp.Or(cfg.Lease, lease)
 	q, err := Open(testkit.Context(t), nc, cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, q.Close()) })
@@ -86,6 +87,7 @@ func awaitQueued(t *testing.T, q *Queue, n uint64) {
 }
 
 func TestJobWaitsThroughARestartAndIsFetchedByID(t *testing.T) {
+	t.Parallel()
 	const id = "a.b > * é"
 	server, path := testkit.NATS(t), filepath.Join(t.TempDir(), "runs")
 	first := open(t, server, Config{})
@@ -94,14 +96,14 @@ func TestJobWaitsThroughARestartAndIsFetchedByID(t *testing.T) {
 	require.ErrorContains(t, testkit.Failure(t, left, wproto.Cancelled), "may still run")
 
 	q := open(t, server, Config{})
-	attached, twin := attach(t, q, id), submit(t, q, id, "record", path, "twin")
+	attached, twin := attach(t, q, id), submit(t, q, id, "record", path, "ran")
 	server.Restart(t)
 	consume(t, open(t, server, Config{}), newPool(t, testkit.PHP(t)))
 	for _, job := range []*wproto.Job{attached, twin} {
 		testkit.Result[any](t, job)
 		require.Equal(t, id, job.ID())
 	}
-	testkit.Result[any](t, submit(t, q, id, "record", path, "late"))
+	testkit.Result[any](t, submit(t, q, id, "record", path, "ran"))
 	awaitQueued(t, q, 0)
 	require.Equal(t, []string{"ran"}, testkit.Lines(t, path))
 	_, err := q.Attach(t.Context(), "*")
@@ -109,6 +111,7 @@ func TestJobWaitsThroughARestartAndIsFetchedByID(t *testing.T) {
 }
 
 func TestLongJobSurvivesARestartAndADrain(t *testing.T) {
+	t.Parallel()
 	server, begun := testkit.NATS(t), testkit.NewFIFO(t)
 	q := open(t, server, Config{})
 	drain := work(t, open(t, server, Config{}))
@@ -121,6 +124,7 @@ func TestLongJobSurvivesARestartAndADrain(t *testing.T) {
 }
 
 func TestAKilledServerLosesNoJobAndRepeatsNone(t *testing.T) {
+	t.Parallel()
 	server, path := testkit.NATS(t), filepath.Join(t.TempDir(), "runs")
 	q, pool := open(t, server, Config{}), newPool(t, testkit.Go(t, 1))
 	consume(t, open(t, server, Config{}), pool)
@@ -133,7 +137,7 @@ func TestAKilledServerLosesNoJobAndRepeatsNone(t *testing.T) {
 	eventually(t, func() bool { return pool.Stats().Running == 0 }) // so the server is away for longer than a lease
 	server.Restart(t)
 
-	for _, job := range append(jobs, submit(t, q, "finished", "record", path, "again")) {
+	for _, job := range append(jobs, submit(t, q, "finished", "record", path, "finished")) {
 		require.Equal(t, job.ID(), testkit.Result[string](t, job))
 	}
 	awaitQueued(t, q, 0)
@@ -141,6 +145,7 @@ func TestAKilledServerLosesNoJobAndRepeatsNone(t *testing.T) {
 }
 
 func TestCloseEndsAJobThatWaitsForItsRetry(t *testing.T) {
+	t.Parallel()
 	server := testkit.NATS(t)
 	q := open(t, server, Config{})
 	work(t, open(t, server, Config{}))
@@ -151,6 +156,7 @@ func TestCloseEndsAJobThatWaitsForItsRetry(t *testing.T) {
 }
 
 func TestSilentHolderCrashesItsJobWhichARetryRunsAgain(t *testing.T) {
+	t.Parallel()
 	q := fresh(t)
 	job := submit(t, wproto.Retry(q, wproto.RetryPolicy{}), "", "context")
 	plant(t, q, "record", job.ID(), fixture(t, "claim"))
@@ -161,11 +167,12 @@ func TestSilentHolderCrashesItsJobWhichARetryRunsAgain(t *testing.T) {
 	require.Equal(t, 2, testkit.Result[struct{ Attempt int }](t, attach(t, q, job.ID())).Attempt)
 
 	late := &delivery{consumer: &consumer{Queue: q, storing: t.Context()}, key: keyOf(job.ID(), 1), holder: claim.Holder, record: claim}
-	require.NoError(t, late.conclude(wproto.Outcome{}))
+	require.NoError(t, late.conclude(wproto.Outcome{}, false))
 	_ = testkit.Failure(t, submit(t, q, job.ID(), "context"), wproto.Crashed)
 }
 
 func TestAConsumerFrozenPastTheRetentionDoesNotStartItsJob(t *testing.T) {
+	t.Parallel()
 	q := fresh(t)
 	job := submit(t, q, "", "pid")
 	d := &delivery{
@@ -178,13 +185,16 @@ func TestAConsumerFrozenPastTheRetentionDoesNotStartItsJob(t *testing.T) {
 }
 
 func TestACallerThatMissedAnExpiredOutcomeStopsWaiting(t *testing.T) {
+	t.Parallel()
 	q := open(t, testkit.NATS(t), Config{Retention: time.Second})
 	job := submit(t, wproto.Retry(q, wproto.RetryPolicy{}), "", "pid")
+	eventually(t, func() bool { return time.Since(job.Times().Submitted) > time.Second })
 	require.NoError(t, q.jobs.Purge(t.Context())) // leaves what an acknowledgement and an expiry would
 	require.ErrorContains(t, testkit.Failure(t, job, wproto.Crashed), "not read in time")
 }
 
 func TestCancellationAndDeadlines(t *testing.T) {
+	t.Parallel()
 	server, path := testkit.NATS(t), filepath.Join(t.TempDir(), "runs")
 	q := open(t, server, Config{Retention: time.Second})
 	queued := submit(t, q, "", "record", path, "cancelled")
@@ -209,6 +219,7 @@ func TestCancellationAndDeadlines(t *testing.T) {
 }
 
 func TestTakesOnlyWhatThePoolHasRoomFor(t *testing.T) {
+	t.Parallel()
 	q, pool, begun := fresh(t), newPool(t, testkit.Go(t, 2)), testkit.NewFIFO(t)
 	for range 6 {
 		submit(t, q, "", "record", begun.Path, "begun", testkit.Forever)
@@ -223,6 +234,7 @@ func TestTakesOnlyWhatThePoolHasRoomFor(t *testing.T) {
 }
 
 func TestPoolWithoutWorkersLeavesJobsToOthers(t *testing.T) {
+	t.Parallel()
 	q, broken := fresh(t), filepath.Join(t.TempDir(), "broken")
 	pool := newPool(t, testkit.Shell(`test ! -e '`+broken+`' && exec "$@"`, testkit.Go(t, 1)...))
 	consume(t, q, pool)
@@ -236,6 +248,7 @@ func TestPoolWithoutWorkersLeavesJobsToOthers(t *testing.T) {
 }
 
 func TestPayloads(t *testing.T) {
+	t.Parallel()
 	q := open(t, testkit.NATS(t, "max_payload: 4096"), Config{})
 	work(t, q)
 	_, err := wproto.Submit(t.Context(), q, "echo", []string{strings.Repeat("x", 4000)})
@@ -250,6 +263,7 @@ func TestPayloads(t *testing.T) {
 }
 
 func TestRefusalsOnBothSides(t *testing.T) {
+	t.Parallel()
 	q := fresh(t)
 	work(t, q)
 	for _, req := range []wproto.Request{
@@ -269,6 +283,7 @@ func TestRefusalsOnBothSides(t *testing.T) {
 }
 
 func TestFormatVersions(t *testing.T) {
+	t.Parallel()
 	log := testkit.NewLog(hclog.Warn)
 	q := open(t, testkit.NATS(t), Config{Logger: log})
 	plant(t, q, "job", "newer", []byte(`{"version":2}`))

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"strings"
 	"sync"
@@ -29,18 +31,29 @@ type consumer struct {
 	freed    chan struct{}
 	running  sync.Map // a channel for each holder, which has it look at its claim
 	handlers sync.WaitGroup
+	health   health
 	next     chan *delivery // to a handler that has finished its last
 }
 
 // Consume runs the queue's jobs on pool, taking only as many as that has room for, and none while its workers cannot
-// start. When ctx ends, it lets the jobs that have started finish, stores their outcomes and returns nil. Closing the
-// pool cuts that short. It fails if the pool, the Queue or the connection is closed first. The caller closes the pool.
+// start. It backs off while they die on one job after another; see [Queue.Health].
+//
+// When ctx ends, it lets the jobs that have started finish, stores their outcomes and returns nil. Closing the pool
+// cuts that short. It fails if the pool, the Queue or the connection is closed first. The caller closes the pool.
 func (q *Queue) Consume(ctx context.Context, pool *spawner.Pool) error {
 	pulling, drain := context.WithCancel(ctx)
 	defer drain()
 	storing, giveUp := context.WithCancel(q.life)
 	defer giveUp()
 	c := &consumer{Queue: q, pool: pool, pulling: pulling, storing: storing, freed: make(chan struct{}, 1), next: make(chan *delivery)}
+	q.mu.Lock()
+	q.consumers[c] = struct{}{}
+	q.mu.Unlock()
+	defer func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		delete(q.consumers, c)
+	}()
 	stops, err := q.nc.Subscribe(q.subject("stop", "*"), func(m *nats.Msg) {
 		if look, ok := c.running.Load(m.Subject[strings.LastIndexByte(m.Subject, '.')+1:]); ok {
 			nudge(look.(chan struct{}))
@@ -82,14 +95,7 @@ func (c *consumer) pull() error {
 	if err := inbox.SetPendingLimits(-1, -1); err != nil { // the pool's room bounds it
 		return err
 	}
-	err = c.persist(c.pulling, func(ctx context.Context) error {
-		// Each consumer bounds what it holds. The default MaxAckPending would cap all of them together at 1000 jobs.
-		_, err := c.jobs.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-			Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, AckWait: c.cfg.Lease / 2,
-			MaxAckPending: -1, MaxDeliver: -1, MaxWaiting: 1 << 16,
-		})
-		return err
-	})
+	largest, err := c.join(true)
 	if err != nil {
 		return err
 	}
@@ -98,7 +104,7 @@ func (c *consumer) pull() error {
 	for c.pulling.Err() == nil {
 		runtime.Gosched() // jobs that are just ending make this a larger pull
 		slots, err := c.pool.Slots()
-		room := slots - int(c.busy.Load())
+		room := c.health.allow(min(slots-int(c.busy.Load()), largest), time.Now())
 		switch {
 		case errors.Is(err, wproto.ErrClosed):
 			return err
@@ -115,18 +121,50 @@ func (c *consumer) pull() error {
 			case <-c.pulling.Done():
 			}
 		default:
-			if err := c.fetch(inbox, room); err != nil {
-				c.cfg.Logger.Warn("cannot pull jobs", "error", err)
-				sleep(c.pulling, pullWait)
+			err = c.fetch(inbox, room)
+			if err == nil {
+				continue
+			}
+			c.cfg.Logger.Warn("cannot pull jobs", "error", err)
+			if errors.Is(err, nats.ErrPermissionViolation) {
+				return err
+			}
+			if !sleep(c.pulling, pullWait) {
+				return nil
+			}
+			largest, err = c.join(false)
+			if err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
+// join finds the durable consumer that all machines share, and creates it if it is gone. With configure, it gives it
+// this machine's settings in any case. It returns the largest pull that the server allows.
+func (c *consumer) join(configure bool) (largest int, err error) {
+	// Each consumer bounds what it holds. The default MaxAckPending would cap all of them together at 1000 jobs.
+	cfg := jetstream.ConsumerConfig{
+		Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, AckWait: c.cfg.Lease / 2,
+		MaxAckPending: -1, MaxDeliver: -1, MaxWaiting: 1 << 16,
+	}
+	err = c.persist(c.pulling, func(ctx context.Context) error {
+		shared, err := c.jobs.Consumer(ctx, durable)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) || err == nil && configure {
+			shared, err = c.jobs.CreateOrUpdateConsumer(ctx, cfg)
+		}
+		if err == nil {
+			largest = cmp.Or(shared.CachedInfo().Config.MaxRequestBatch, math.MaxInt)
+		}
+		return err
+	})
+	return largest, err
+}
+
 // fetch makes one pull request. jetstream's Fetch subscribes afresh for each, which costs more than a small job.
 func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
-	next := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT.wproto-" + c.cfg.Queue + "-jobs." + durable
+	next := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + c.streamName("job") + "." + durable
 	asked := time.Now()
 	if err := c.nc.PublishRequest(next, inbox.Subject, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, room, pullWait)); err != nil {
 		return err
@@ -135,13 +173,14 @@ func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
 		m, err := inbox.NextMsg(2 * pullWait)
 		switch {
 		case err != nil:
-			return err
+			return c.explain(err, next)
 		case m.Reply == "" && m.Header.Get("Status") == "408": // the request has expired
 			return nil
 		case m.Reply == "":
 			return errors.New(m.Header.Get("Description"))
 		}
 		c.busy.Add(1)
+		c.health.took(time.Now())
 		d := &delivery{consumer: c, msg: m, key: keyIn(m.Subject), holder: c.unique(), asked: asked}
 		select {
 		case c.next <- d:

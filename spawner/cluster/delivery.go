@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
@@ -50,31 +52,40 @@ func (d *delivery) vacate() {
 }
 
 // settle takes the job as far as this consumer can.
-func (d *delivery) settle() (err error) {
-	var body []byte
-	if d.job, body, err = decodeHead(d.msg.Data); err != nil {
-		return err
+func (d *delivery) settle() error {
+	job, body, unreadable := decodeJob(d.msg.Data)
+	if errors.Is(unreadable, errVersion) { // it is for a newer consumer
+		return unreadable
 	}
+	d.job = job
 	if slots, _ := d.pool.Slots(); slots == 0 || d.pulling.Err() != nil {
+		d.decline()
 		return nil
 	}
-	if err := d.claim(); err != nil {
+	err := d.insist(d.pulling, d.claim)
+	switch {
+	case err != nil:
+	case d.mine() && unreadable != nil:
+		err = d.conclude(unreadableJob(unreadable), false)
+	case d.mine():
+		err = d.conclude(d.run(body))
+	case d.record.held():
+		err = d.outwait()
+	}
+	if err != nil || d.record.State != dropped {
 		return err
 	}
-	switch {
-	case d.mine():
-		return d.conclude(d.run(body))
-	case d.record.held():
-		return d.outwait()
-	case d.record.State == dropped: // may expire from now on
-		_, reply, _ := decodeHead(d.record.data)
-		h := head{State: finished}
-		return d.write(h, append(h.encode(nil), reply...))
-	}
-	return nil
+	_, reply, _ := decodeHead(d.record.data)
+	h := d.head(finished) // which may expire
+	return d.write(h, append(h.encode(nil), reply...))
 }
 
 func (d *delivery) mine() bool { return d.record.held() && d.record.Holder == d.holder }
+
+// head begins the job's next record.
+func (d *delivery) head(state string) head {
+	return head{State: state, Digest: cmp.Or(d.record.Digest, d.job.Digest)}
+}
 
 func (d *delivery) write(h head, data []byte) error {
 	r, err := d.swap(d.storing, d.key, d.record.revision, h, data)
@@ -84,16 +95,48 @@ func (d *delivery) write(h head, data []byte) error {
 	return err
 }
 
+// insist repeats a step for as long as the server refuses its writes, as a full one does, or until ctx ends. The job
+// keeps its room in the pool meanwhile, so the consumer stops taking others.
+func (d *delivery) insist(ctx context.Context, step func() error) error {
+	for {
+		err := step()
+		if !refused(err) {
+			d.health.wrote(nil)
+			return err
+		}
+		if d.health.wrote(err) {
+			d.cfg.Logger.Error("the NATS server refuses claims and outcomes; jobs wait until it takes them", "error", err)
+		}
+		_ = d.msg.InProgress()
+		if !sleep(ctx, min(d.beat(), replyWait)) {
+			return err
+		}
+	}
+}
+
+// decline leaves a job that this consumer will not claim. If this is its first delivery it has certainly never run,
+// and a record says so, or the next consumer could take an old job for one whose outcome has expired.
+func (d *delivery) decline() {
+	m, err := d.msg.Metadata()
+	if err != nil || m.NumDelivered > 1 || time.Since(d.asked) >= d.cfg.Retention {
+		return
+	}
+	h := d.head(released)
+	_, _ = d.publish(d.subject("record", d.key), h.encode(nil), jetstream.WithExpectLastSequencePerSubject(0)) // one try, since a drain is waiting
+}
+
 // claim tries for the job. A claim that it gets is fresh: one that took long, as in a stall, is confirmed first.
 func (d *delivery) claim() error {
-	if d.forgotten() {
-		if err := d.crash("it was delivered before, and is older than the queue's retention"); err != nil || d.record.State != released {
+	if d.record.revision == 0 && d.forgotten() {
+		err := d.crash("it was delivered before, and is older than the queue's retention")
+		if err != nil || d.record.State != released {
 			return err
 		}
 	}
 	for {
 		began := time.Now()
-		if err := d.renew(); err != nil {
+		err := d.renew()
+		if err != nil {
 			return err
 		}
 		if d.mine() && time.Since(d.asked) >= d.cfg.Retention {
@@ -112,7 +155,8 @@ func (d *delivery) forgotten() bool {
 }
 
 func (d *delivery) renew() error {
-	h := head{State: claimed, Holder: d.holder, Lease: d.cfg.Lease.Milliseconds()}
+	h := d.head(claimed)
+	h.Holder, h.Lease = d.holder, d.cfg.Lease.Milliseconds()
 	if d.record.State == stopping {
 		h.State = stopping
 	}
@@ -120,27 +164,44 @@ func (d *delivery) renew() error {
 }
 
 func (d *delivery) crash(why string) error {
-	e := peer.Errorf(protocol.CodeCrashed, "job crashed: %s", why)
-	return d.write(head{State: finished}, d.encodeOutcome(finished, wproto.Outcome{Error: e}))
+	return d.finish(wproto.Outcome{Error: peer.Errorf(protocol.CodeCrashed, "job crashed: %s", why)})
 }
 
-// run runs a claimed job, and keeps the claim alive until the job has stopped.
-func (d *delivery) run(body []byte) wproto.Outcome {
+// finish stores an outcome. If the server has no room for it, a short error that says so takes its place.
+func (d *delivery) finish(o wproto.Outcome) error {
+	h := d.head(finished)
+	data := d.encodeOutcome(h, o)
+	err := d.write(h, data)
+	if !refused(err) || len(data) < headerRoom/2 {
+		return err
+	}
+	e := peer.Errorf(protocol.CodeResultTooLarge, "result of %d bytes was refused by the NATS server: %v", len(data), err)
+	return d.write(h, d.encodeOutcome(h, shortened(o, e)))
+}
+
+func unreadableJob(err error) wproto.Outcome {
+	return wproto.Outcome{Error: peer.Errorf(protocol.CodeUnavailable, "the stored job cannot be read: %v", err)}
+}
+
+// run runs a claimed job, and keeps the claim alive until the job has stopped. With giveBack, the outcome says only
+// that this pool had no worker, and the job is for another.
+func (d *delivery) run(body []byte) (o wproto.Outcome, giveBack bool) {
 	defer d.vacate()
 	m, err := decodeBody(body)
 	if err != nil {
-		return wproto.Outcome{Error: peer.Errorf(protocol.CodeUnavailable, "the stored job cannot be read: %v", err)}
+		return unreadableJob(err), false
 	}
 	req := peer.RequestOf(&m)
 	switch now, refused := time.Now().UnixMilli(), refusal(&req); {
 	case refused != nil:
-		return wproto.Outcome{Error: refused}
+		return wproto.Outcome{Error: refused}, false
 	case d.record.State == stopping:
-		return unstarted(protocol.CodeCancelled, "job cancelled")
+		return unstarted(protocol.CodeCancelled, "job cancelled"), false
 	case d.job.StartBy != 0 && now >= d.job.StartBy, d.job.Deadline != 0 && now >= d.job.Deadline:
-		return expired()
+		return expired(), false
 	}
-	if req = *portable(req); d.job.Deadline != 0 {
+	req = *portable(req)
+	if d.job.Deadline != 0 {
 		if left := max(time.Until(time.UnixMilli(d.job.Deadline)), 1); req.Timeout == 0 || left < req.Timeout {
 			req.Timeout = left
 		}
@@ -150,13 +211,39 @@ func (d *delivery) run(body []byte) wproto.Outcome {
 	defer d.running.Delete(d.holder)
 	job, err := d.pool.Submit(context.Background(), req)
 	if err != nil {
-		return wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)}
+		e := peer.AsError(err, protocol.CodeUnavailable)
+		return wproto.Outcome{Error: e}, noWorker(e)
 	}
 	d.tend(job, job.Done(), look)
 	d.tend(job, job.Stopped(), look) // so that a retry cannot overlap it
-	outcome, _ := job.Outcome()
-	return outcome
+	o, _ = job.Outcome()
+	if d.unserved(job, o.Error) {
+		return o, true
+	}
+	if d.health.ended(o, time.Now()) {
+		d.cfg.Logger.Error("workers die on one job after another; taking only a job now and then", "error", o.Error)
+	}
+	return o, false
 }
+
+// unserved reports whether a job ended with e only because the pool had no worker. It can then go back to the queue as
+// often as that happens, since such a pool takes no more jobs. A handler can answer with any code, and a start-up error
+// can be marked permanent, so e alone does not tell.
+func (d *delivery) unserved(job *wproto.Job, e *wproto.Error) bool {
+	if e == nil || !noWorker(e) || !job.Times().Started.IsZero() {
+		return false
+	}
+	_, unable := d.pool.Slots()
+	return unable != nil || !e.Permanent
+}
+
+// noWorker reports whether a pool turned a job away because it is closed, or its workers cannot start.
+func noWorker(e *wproto.Error) bool {
+	return e.Code == protocol.CodeNoWorker || e.Code == protocol.CodeClosed
+}
+
+// killsItsReader reports whether a pool turned a job away because workers died as they read it.
+func killsItsReader(e *wproto.Error) bool { return e.Code == protocol.CodeNoWorker && e.Permanent }
 
 // beat is the time between a holder's signs of life.
 func (d *delivery) beat() time.Duration { return d.cfg.Lease / 5 }
@@ -179,7 +266,8 @@ func (d *delivery) tend(job *wproto.Job, done, look <-chan struct{}) {
 			continue
 		}
 		_ = d.msg.InProgress()
-		if err := d.renew(); err != nil {
+		err := d.renew()
+		if err != nil {
 			d.cfg.Logger.Warn("cannot renew a claim", "subject", d.msg.Subject, "error", err)
 		} else if !d.mine() || d.record.State == stopping {
 			job.Cancel()
@@ -187,45 +275,47 @@ func (d *delivery) tend(job *wproto.Job, done, look <-chan struct{}) {
 	}
 }
 
-// conclude turns the claim into the outcome, or gives it up if this pool had no worker for the job.
-func (d *delivery) conclude(o wproto.Outcome) error {
-	unfit := o.Status() == wproto.Rejected && !errors.Is(o.Error, wproto.ErrTooLarge) && o.Error.Code != protocol.CodeUnavailable
-	for d.mine() {
-		h := head{State: finished}
-		var data []byte
-		switch {
-		case !unfit:
-			data = d.encodeOutcome(finished, o)
-		case d.record.State == stopping:
-			data = d.encodeOutcome(finished, unstarted(protocol.CodeCancelled, "job cancelled"))
-		default:
-			h.State = released
-			data = h.encode(nil)
+// conclude turns the claim into the outcome, or with giveBack gives it up.
+func (d *delivery) conclude(o wproto.Outcome, giveBack bool) error {
+	return d.insist(d.storing, func() (err error) {
+		for err == nil && d.mine() {
+			switch {
+			case !giveBack:
+				err = d.finish(o)
+			case d.record.State == stopping:
+				err = d.finish(unstarted(protocol.CodeCancelled, "job cancelled"))
+			default:
+				h := d.head(released)
+				err = d.write(h, h.encode(nil))
+			}
 		}
-		if err := d.write(h, data); err != nil {
-			return err
-		}
-	}
-	return nil
+		return err
+	})
 }
 
-// outwait records a crash if another's claim stays as it is for a whole lease. A redelivery alone proves nothing, and
-// neither does time during which the server was away.
+// outwait records a crash if another's claim stays as it is for a whole lease, during all of which it could have been
+// renewed. Probes show that: one that fails or is slow, or a lost connection, starts the count again.
 func (d *delivery) outwait() error {
 	d.vacate()
 	lease := time.Duration(d.record.Lease) * time.Millisecond
+	limit := lease + replyWait + pause // a renewal that a server lost is sent again only after this
 	since, reconnects := time.Now(), d.nc.Stats().Reconnects
-	for time.Since(since) < lease {
+	for time.Since(since) < limit {
 		_ = d.msg.InProgress()
-		if !sleep(d.pulling, d.beat()) {
+		if !sleep(d.pulling, max(min(d.beat(), lease/5), time.Millisecond)) {
 			return nil
 		}
-		r, err := d.read(d.pulling, d.key)
-		if err != nil || r.revision != d.record.revision {
-			d.record = r
-			return err
+		began := time.Now()
+		err := d.probe(d.key, d.record.revision)
+		if err != nil {
+			r, err := d.read(d.pulling, d.key)
+			if err != nil || r.revision != d.record.revision {
+				d.record = r
+				return err
+			}
 		}
-		if n := d.nc.Stats().Reconnects; n != reconnects {
+		n := d.nc.Stats().Reconnects
+		if err != nil || n != reconnects || time.Since(began) > max(lease/5, replyWait/4) {
 			since, reconnects = time.Now(), n
 		}
 	}

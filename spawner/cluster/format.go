@@ -17,7 +17,8 @@ import (
 const (
 	formatVersion = 1
 	longestID     = 256
-	headerRoom    = 256           // of the server's payload limit, for the headers of a write
+	headerRoom    = 1024          // of the server's payload limit, for the headers of a write or a read
+	probeKey      = "_.0"         // a record of no job, since no id is encoded in one character
 	threadMethod  = "wproto.task" // the PHP SDK's, whose params are serialized code
 )
 
@@ -32,7 +33,8 @@ const (
 
 // head is the first line of a stored message. A request or a reply may follow, as on the wire.
 type head struct {
-	Version int `json:"version"`
+	Version int    `json:"version"`
+	Digest  string `json:"digest,omitempty"` // of the job's method and params; may be absent
 
 	Client   string `json:"client,omitempty"`   // of a job: who is told of its outcome
 	Deadline int64  `json:"deadline,omitempty"` // of a job, in Unix milliseconds
@@ -66,8 +68,11 @@ func (h head) encode(m *protocol.Message) []byte {
 func decodeHead(data []byte) (h head, body []byte, err error) {
 	line, body, _ := bytes.Cut(data, []byte("\n"))
 	err = jsonx.Unmarshal(line, &h)
-	if h.Version != formatVersion {
+	switch {
+	case h.Version > formatVersion:
 		return head{}, nil, fmt.Errorf("%w %d: this wproto reads version %d", errVersion, h.Version, formatVersion)
+	case h.Version < formatVersion:
+		return head{}, nil, errors.New("the stored message is not wproto's")
 	}
 	return h, body, err
 }
@@ -90,17 +95,22 @@ func decodeBody(body []byte) (protocol.Message, error) {
 }
 
 // encodeOutcome returns a record of the outcome, or of an error if that is too large.
-func (q *Queue) encodeOutcome(state string, o wproto.Outcome) []byte {
-	data := head{State: state}.encode(new(o.Reply()))
+func (q *Queue) encodeOutcome(h head, o wproto.Outcome) []byte {
+	data := h.encode(new(o.Reply()))
 	e := q.checkSize("result", protocol.CodeResultTooLarge, data)
 	if e == nil {
 		return data
 	}
-	if o.Error != nil { // keeps its status
+	return h.encode(new(shortened(o, e).Reply()))
+}
+
+// shortened returns what is stored in place of an outcome that does not fit, for the reason e. An error keeps its status.
+func shortened(o wproto.Outcome, e *wproto.Error) wproto.Outcome {
+	if o.Error != nil {
 		e.Code, e.Message = o.Error.Code, fmt.Sprintf("%.100s (the full %s)", o.Error.Message, e.Message)
 		e.Permanent, e.NotStarted = o.Error.Permanent, o.Error.NotStarted
 	}
-	return head{State: state}.encode(new(wproto.Outcome{Error: e}.Reply()))
+	return wproto.Outcome{Error: e}
 }
 
 func (q *Queue) checkSize(what string, code int, data []byte) *wproto.Error {

@@ -30,7 +30,8 @@ type Config struct {
 	// Retention is how long an outcome is kept, and with it the memory of its id; at least a second. By default it is
 	// what the queue already has, or 24 h.
 	Retention time.Duration
-	// Replicas is how many servers hold the queue; by default what it already has, or 1.
+	// Replicas is how many servers hold the queue; by default what it already has. A new queue gets 3 where
+	// the cluster can hold them, and otherwise 1.
 	Replicas int
 	// Lease is the silence after which this consumer's machine counts as dead; 30 s by default, and at least 100 ms.
 	Lease time.Duration
@@ -53,9 +54,13 @@ type Queue struct {
 	end  context.CancelFunc
 	work sync.WaitGroup // the sweep and cancellations; added to under mu
 
-	mu      sync.Mutex
-	closed  bool
-	waiting map[string][]*waiter // by key
+	restoring sync.Mutex
+	restored  time.Time // under restoring
+
+	mu        sync.Mutex
+	consumers map[*consumer]struct{}
+	closed    bool
+	waiting   map[string][]*waiter // by key
 }
 
 const durable = "consumers"
@@ -76,65 +81,38 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Queue, error) {
 	case cfg.Replicas < 0:
 		return nil, fmt.Errorf("replicas must be at least 1, not %d", cfg.Replicas)
 	}
-	q := &Queue{cfg: cfg, nc: nc, self: rand.Text()[:20], waiting: map[string][]*waiter{}}
+	q := &Queue{cfg: cfg, nc: nc, self: rand.Text()[:20], waiting: map[string][]*waiter{}, consumers: map[*consumer]struct{}{}}
 	if err := q.open(ctx); err != nil {
 		return nil, fmt.Errorf("cannot open queue %s on JetStream: %w", cfg.Queue, err)
 	}
 	q.life, q.end = context.WithCancel(context.Background())
-	q.work.Go(q.sweep)
+	created := q.jobs.CachedInfo().Created
+	q.work.Go(func() { q.sweep(created) })
 	return q, nil
 }
 
 func (q *Queue) open(ctx context.Context) (err error) {
-	if q.js, err = jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(replyWait), jetstream.WithPublishAsyncMaxPending(math.MaxInt)); err != nil {
+	q.js, err = jetstream.New(q.nc, jetstream.WithPublishAsyncTimeout(replyWait), jetstream.WithPublishAsyncMaxPending(math.MaxInt))
+	if err != nil {
 		return err
 	}
-	if q.jobs, err = q.stream(ctx, "job", jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}); err != nil {
-		return err
-	}
-	// Direct gets stay off, since a replica could answer one with a stale record.
-	if q.records, err = q.stream(ctx, "record", jetstream.StreamConfig{MaxMsgsPerSubject: 1, AllowMsgTTL: true}); err != nil {
+	err = q.openStreams(ctx)
+	if err != nil {
 		return err
 	}
 	found := q.records.CachedInfo().Config
 	if !found.AllowMsgTTL {
 		return errors.New("it takes nats-server 2.11 or later")
 	}
-	if q.cfg.Retention, err = time.ParseDuration(found.Metadata["retention"]); err != nil {
+	q.cfg.Retention, err = time.ParseDuration(found.Metadata["retention"])
+	if err != nil {
 		return fmt.Errorf("the retention in the metadata of stream %s: %w", found.Name, err)
 	}
-	if q.notices, err = q.nc.Subscribe(q.subject("done", q.self+".*.*"), q.noticed); err != nil {
+	q.notices, err = q.nc.Subscribe(q.subject("done", q.self+".*.*"), q.noticed)
+	if err != nil {
 		return err
 	}
 	return q.notices.SetPendingLimits(-1, -1) // there is one for each job in flight
-}
-
-// stream finds or creates a stream, and changes only those settings that the Config names.
-func (q *Queue) stream(ctx context.Context, kind string, cfg jetstream.StreamConfig) (jetstream.Stream, error) {
-	cfg.Name, cfg.Subjects = "wproto-"+q.cfg.Queue+"-"+kind+"s", []string{q.subject(kind, "*.*")}
-	cfg.Replicas = q.cfg.Replicas
-	cfg.Metadata = map[string]string{"retention": cmp.Or(q.cfg.Retention, 24*time.Hour).String()}
-	s, err := q.js.Stream(ctx, cfg.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if s, err = q.js.CreateStream(ctx, cfg); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			s, err = q.js.Stream(ctx, cfg.Name)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	found := s.CachedInfo().Config
-	if found.Metadata["retention"] == "" {
-		return nil, fmt.Errorf("stream %s exists, and is not wproto's", cfg.Name)
-	}
-	if q.cfg.Retention == 0 {
-		cfg.Metadata = found.Metadata
-	}
-	if cfg.Replicas = cmp.Or(cfg.Replicas, found.Replicas); cfg.Replicas == found.Replicas && cfg.Metadata["retention"] == found.Metadata["retention"] {
-		return s, nil
-	}
-	found.Replicas, found.Metadata["retention"] = cfg.Replicas, cfg.Metadata["retention"]
-	return q.js.UpdateStream(ctx, found)
 }
 
 func (q *Queue) subject(kind, rest string) string {

@@ -19,27 +19,31 @@ var ErrUnknownJob = errors.New("unknown job")
 const submitWait = 30 * time.Second
 
 // Submit implements [wproto.Runner], and returns once the job is stored. If the id and attempt are already known, the
-// job stands for that one. Items come as an array in the result, and no updates come. If ctx ends, the job is stopped
-// as by [wproto.Job.Cancel].
+// job stands for that one, or is rejected if that has another method or other params. Items come as an array in the
+// result, and no updates come. If ctx ends, the job is stopped as by [wproto.Job.Cancel].
 func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	data, refused := q.encodeJob(ctx, req)
-	if refused != nil {
-		return nil, refused
+	h, data, unfit := q.encodeJob(ctx, req)
+	if unfit != nil {
+		return nil, unfit
 	}
 	id := req.ID
 	if id == "" {
 		id = q.unique()
 	}
-	w, err := q.await(ctx, id, req.Attempt, q.self)
+	w, err := q.await(ctx, id, req.Attempt, h)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.store(data, req.ID != ""); err != nil {
+	err = w.store(data, req.ID != "")
+	if err != nil {
 		defer w.giveUp(err)
-		if refusedByServer(err) {
+		if errors.Is(err, wproto.ErrRejected) {
+			return nil, err
+		}
+		if refused(err) && !errors.Is(err, errUnsure) {
 			return nil, peer.Errorf(protocol.CodeUnavailable, "the NATS server refused the job: %v", err)
 		}
 		if req.ID == "" || ctx.Err() != nil { // it may have been stored, and no caller will come back for it
@@ -58,14 +62,14 @@ func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 	return w.Job(), nil
 }
 
-func (q *Queue) encodeJob(ctx context.Context, req wproto.Request) ([]byte, *wproto.Error) {
+func (q *Queue) encodeJob(ctx context.Context, req wproto.Request) (head, []byte, *wproto.Error) {
 	if len(req.ID) > longestID {
-		return nil, peer.Errorf(protocol.CodeTooLarge, "a job id of %d bytes is over the limit of %d", len(req.ID), longestID)
+		return head{}, nil, peer.Errorf(protocol.CodeTooLarge, "a job id of %d bytes is over the limit of %d", len(req.ID), longestID)
 	}
 	if e := cmp.Or(refusal(&req), peer.Check(&req, protocol.Limits{}.OrDefault())); e != nil {
-		return nil, e
+		return head{}, nil, e
 	}
-	h := head{Client: q.self}
+	h := head{Client: q.self, Digest: digest(req.Method, req.Params)}
 	if deadline, ok := ctx.Deadline(); ok {
 		h.Deadline = deadline.UnixMilli() + 1
 	}
@@ -73,7 +77,7 @@ func (q *Queue) encodeJob(ctx context.Context, req wproto.Request) ([]byte, *wpr
 		h.StartBy = time.Now().Add(req.QueueTimeout).UnixMilli() + 1
 	}
 	data := h.encode(new(peer.Message(portable(req))))
-	return data, q.checkSize("request", protocol.CodeTooLarge, data)
+	return h, data, q.checkSize("request", protocol.CodeTooLarge, data)
 }
 
 // portable returns the part of a request that is for the consumer's pool.
@@ -83,24 +87,105 @@ func portable(r wproto.Request) *wproto.Request {
 	}
 }
 
-// store queues the job, unless it is queued already or has been taken.
-func (w *waiter) store(data []byte, mayExist bool) error {
+// store queues the job, unless it is queued already or has been taken. It returns a [*wproto.Error] if the id is
+// another job's. Only a named job can have been submitted before.
+func (w *waiter) store(data []byte, named bool) error {
 	q := w.q
 	ctx, cancel := context.WithTimeout(w.ctx, submitWait)
 	defer cancel()
-	if mayExist {
-		if r, err := q.read(ctx, w.key); err != nil || r.revision != 0 {
-			w.see(r)
-			w.place.Store(anywhere)
+	if first := keyOf(w.Job().ID(), 1); named && w.key != first {
+		_, err := w.readOwn(ctx, first)
+		if err != nil {
 			return err
 		}
 	}
-	place, err := q.put(ctx, q.subject("job", w.key), data, 0)
-	if errors.Is(err, errConflict) {
-		place, err = anywhere, nil
+	if named {
+		r, err := w.readOwn(ctx, w.key)
+		if err != nil {
+			return err
+		}
+		if r.final() {
+			w.see(r)
+			w.place.Store(anywhere)
+			return nil
+		}
+	}
+	for {
+		place, failure := q.put(ctx, q.subject("job", w.key), data, 0)
+		switch {
+		case failure == nil:
+			return w.stored(ctx, place, named)
+		case !refused(failure):
+			return failure
+		}
+		// A full server refuses before it compares, so any refusal can hide the job.
+		place, err := w.locate(ctx)
+		switch {
+		case errors.Is(err, wproto.ErrRejected):
+			return err
+		case place != 0:
+			w.place.Store(place)
+			return nil
+		case !errors.Is(failure, errConflict):
+			return failure
+		case err != nil:
+			return fmt.Errorf("%w: %w", errUnsure, err)
+		case !sleep(ctx, pause):
+			return ctx.Err()
+		}
+	}
+}
+
+// stored ends a submission whose write is committed. Another job with the same name may have come and gone just before
+// that write, and then this one is withdrawn. If the check gets no answer, the job's outcome makes it later.
+func (w *waiter) stored(ctx context.Context, place uint64, named bool) error {
+	if named {
+		_, err := w.readOwn(ctx, w.key)
+		if errors.Is(err, wproto.ErrRejected) {
+			_ = w.q.ask(func(ctx context.Context) error { return w.q.jobs.DeleteMsg(ctx, place) }) // or else a consumer drops it
+			return err
+		}
 	}
 	w.place.Store(place)
-	return err
+	return nil
+}
+
+// readOwn reads a record of the waiter's id, and returns a [*wproto.Error] if it is another job's.
+func (w *waiter) readOwn(ctx context.Context, key string) (record, error) {
+	r, err := w.q.read(ctx, key)
+	if e := w.clash(r.head); e != nil {
+		return record{}, e
+	}
+	return r, err
+}
+
+// locate returns the job's place, or 0 if the queue does not know it, and brings it up to date with its record. It
+// returns a [*wproto.Error] if the id is another job's.
+func (w *waiter) locate(ctx context.Context) (place uint64, err error) {
+	queued, taken, err := w.q.find(ctx, w.key)
+	if err != nil {
+		return 0, err
+	}
+	var r record
+	if taken != nil {
+		place = anywhere
+		r, err = recordOf(taken)
+		if err != nil {
+			return 0, err
+		}
+	}
+	owner := r.head
+	if queued != nil && owner.Digest == "" {
+		owner, _, _ = decodeJob(queued.Data) // one that cannot be read has no digest
+	}
+	if e := w.clash(owner); e != nil {
+		return 0, e
+	}
+	w.see(r)
+	if place == 0 && queued != nil {
+		place = queued.Sequence
+	}
+	return place, nil
 }
 
 // Attach returns the latest attempt of a job that anyone submitted, or [ErrUnknownJob]. ctx bounds only the search.
@@ -111,19 +196,14 @@ func (q *Queue) Attach(ctx context.Context, id string) (*wproto.Job, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, submitWait)
 	defer cancel()
-	// In this order, since a job leaves the queue only after it has a record.
-	queued, err := q.last(ctx, q.jobs, q.subject("job", token(id)+".*"))
-	if err != nil {
-		return nil, err
-	}
-	taken, err := q.last(ctx, q.records, q.subject("record", token(id)+".*"))
+	queued, taken, err := q.find(ctx, token(id)+".*")
 	if err != nil {
 		return nil, err
 	}
 	var job head
 	attempt, place := 0, uint64(anywhere)
 	if queued != nil {
-		job, _, _ = decodeHead(queued.Data) // only for its client
+		job, _, _ = decodeJob(queued.Data) // only for its client and its digest
 		attempt, place = attemptIn(queued.Subject), queued.Sequence
 	}
 	if taken != nil && attemptIn(taken.Subject) > attempt {
@@ -136,7 +216,7 @@ func (q *Queue) Attach(ctx context.Context, id string) (*wproto.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := q.await(context.Background(), id, attempt, job.Client)
+	w, err := q.await(context.Background(), id, attempt, head{Client: job.Client, Digest: cmp.Or(r.Digest, job.Digest)})
 	if err != nil {
 		return nil, err
 	}

@@ -9,17 +9,13 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
 
-const (
-	sweepEvery = 250 * time.Millisecond
-	anywhere   = 1 // the place of a job that may have left the queue
-)
+const anywhere = 1 // the place of a job that may have left the queue
 
 // waiter is a client's side of one try.
 type waiter struct {
@@ -28,13 +24,15 @@ type waiter struct {
 	ctx    context.Context
 	key    string
 	client string        // that submitted it
+	digest string        // of its method and params, if known
 	place  atomic.Uint64 // its sequence in the queue; 0 until it is stored
 	due    time.Time     // when the sweep may next read its record
+	missed bool          // the sweep last found no trace of it
 }
 
-func (q *Queue) await(ctx context.Context, id string, attempt int, client string) (*waiter, error) {
+func (q *Queue) await(ctx context.Context, id string, attempt int, job head) (*waiter, error) {
 	now := time.Now()
-	w := &waiter{q: q, ctx: ctx, key: keyOf(id, attempt), client: client, due: now.Add(sweepEvery)}
+	w := &waiter{q: q, ctx: ctx, key: keyOf(id, attempt), client: job.Client, digest: job.Digest, due: now.Add(sweepEvery)}
 	w.Init(0, now, w)
 	w.SetID(id)
 	q.mu.Lock()
@@ -88,7 +86,11 @@ func (w *waiter) see(r record) {
 
 func (w *waiter) conclude(data []byte) {
 	var reply protocol.Message
-	_, body, err := decodeHead(data)
+	h, body, err := decodeHead(data)
+	if e := w.clash(h); e != nil {
+		w.finish(wproto.Outcome{Error: e})
+		return
+	}
 	if err == nil {
 		reply, err = decodeBody(body)
 	}
@@ -106,64 +108,6 @@ func (q *Queue) noticed(m *nats.Msg) {
 	for _, w := range waiters {
 		w.conclude(m.Data)
 	}
-}
-
-// sweep finds the outcomes whose notices were lost, or went to another client. It leaves aside the jobs that no
-// consumer has reached, and reads a job's record less often as the job gets older.
-func (q *Queue) sweep() {
-	for sleep(q.life, sweepEvery) {
-		now := time.Now()
-		due := slices.DeleteFunc(q.waiters(), func(w *waiter) bool { return w.place.Load() == 0 || w.due.After(now) })
-		if len(due) == 0 {
-			continue
-		}
-		reached := q.reached()
-		var reads errgroup.Group
-		reads.SetLimit(32)
-		for _, w := range due {
-			if q.nc.IsClosed() {
-				w.giveUp(nats.ErrConnectionClosed)
-			} else if w.place.Load() <= reached && q.life.Err() == nil {
-				w.due = now.Add(min(now.Sub(w.Job().Times().Submitted)/8, 2*time.Second))
-				reads.Go(w.refresh)
-			}
-		}
-		if err := reads.Wait(); err != nil {
-			q.cfg.Logger.Warn("cannot read a job's record", "error", err)
-		}
-	}
-}
-
-// reached returns the place of the last job that is known to have gone to a consumer.
-func (q *Queue) reached() uint64 {
-	ctx, cancel := context.WithTimeout(q.life, replyWait)
-	defer cancel()
-	c, err := q.jobs.Consumer(ctx, durable)
-	if err != nil {
-		return anywhere
-	}
-	return max(c.CachedInfo().Delivered.Stream, anywhere)
-}
-
-func (w *waiter) refresh() error {
-	q := w.q
-	left := false
-	if time.Since(w.Job().Times().Submitted) >= q.cfg.Retention {
-		// Asked first, since a job leaves the queue only after it has a record.
-		queued, err := q.last(q.life, q.jobs, q.subject("job", w.key))
-		left = queued == nil && err == nil
-	}
-	r, err := q.read(q.life, w.key)
-	switch w.see(r); {
-	case errors.Is(err, errVersion):
-		w.giveUp(err)
-	case left && err == nil && r.revision == 0:
-		e := peer.Errorf(protocol.CodeCrashed, "job %q has ended, but its outcome was kept for only %v, and was not read in time",
-			w.Job().ID(), q.cfg.Retention)
-		e.Permanent = true
-		w.finish(wproto.Outcome{Error: e})
-	}
-	return err
 }
 
 // Cancel implements wproto.Controller.
@@ -193,17 +137,10 @@ func (w *waiter) stop(o wproto.Outcome, evenHeld bool) {
 		return
 	}
 	q.work.Go(func() {
-		var r record
-		var err error
-		for err == nil && !r.final() && r.State != stopping && (evenHeld || !r.held()) {
-			if h := r.head; r.held() {
-				h.State = stopping
-				r, err = q.swap(q.life, w.key, r.revision, h, h.encode(nil))
-			} else {
-				r, err = q.swap(q.life, w.key, r.revision, head{State: dropped}, q.encodeOutcome(dropped, o))
-			}
-		}
+		r, err := w.storeStop(o, evenHeld)
 		switch {
+		case errors.Is(err, wproto.ErrRejected):
+			w.finish(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)})
 		case err != nil:
 			q.cfg.Logger.Error("cannot store a cancellation", "job", w.Job().ID(), "error", err)
 			w.giveUp(err)
@@ -214,6 +151,32 @@ func (w *waiter) stop(o wproto.Outcome, evenHeld bool) {
 			_ = q.nc.Publish(q.subject("stop", r.Holder), nil) // or else it learns when it renews its claim
 		}
 	})
+}
+
+// storeStop makes the writes for stop, and returns the record as it is then. It leaves another job of the same id alone.
+func (w *waiter) storeStop(o wproto.Outcome, evenHeld bool) (r record, err error) {
+	q := w.q
+	place := w.place.Load()
+	if place == 0 { // its submission was cut short
+		place, err = w.locate(q.life)
+	}
+	for err == nil && !r.final() && r.State != stopping && (evenHeld || !r.held()) {
+		if e := w.clash(r.head); e != nil {
+			return r, e
+		}
+		if h := r.head; r.held() {
+			h.State = stopping
+			r, err = q.swap(q.life, w.key, r.revision, h, h.encode(nil))
+		} else {
+			h = head{State: dropped, Digest: w.digest}
+			r, err = q.swap(q.life, w.key, r.revision, h, q.encodeOutcome(h, o))
+		}
+	}
+	if err == nil && place == 0 && r.State == dropped {
+		// The record lasts until a consumer gets its job, which may never arrive. An empty one stands in for it.
+		_, _ = q.put(q.life, q.subject("job", w.key), head{Digest: w.digest}.encode(nil), 0)
+	}
+	return r, err
 }
 
 // sleep reports whether d passed before ctx ended.
