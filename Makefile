@@ -36,7 +36,7 @@ chaos:
 	@scripts/need php-cli nats-server@$(NATS_VERSION)
 	@scripts/need nodejs python3
 	go test ./internal/chaos -count=1 -v -timeout 0 -seed $(or $(SEED),1) -jobs $(or $(JOBS),1000000)
-	go test ./internal/clusterchaos -count=1 -v -jobs $(or $(CLUSTER_JOBS),100000)
+	go test ./internal/clusterchaos -count=1 -v -timeout 30m -seed $(or $(SEED),1) -jobs $(or $(CLUSTER_JOBS),100000)
 
 lint: $(NODE_TOOLS)
 	@scripts/need gcc libc6-dev php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)

@@ -52,15 +52,17 @@ func (c *consumer) signal(t *testing.T, signal syscall.Signal) {
 
 // drain returns once the consumer has ended its jobs and exited without an error.
 func (c *consumer) drain(t *testing.T) {
-	defer time.AfterFunc(testkit.Patience, func() { _ = c.process.Process.Kill() }).Stop()
+	defer time.AfterFunc(patience, func() { _ = c.process.Process.Kill() }).Stop()
 	require.NoError(t, c.stdin.Close())
 	require.NoError(t, c.process.Wait())
 }
 
-// hold returns at least one job that has started on this consumer and cannot end before release.
-func (c *consumer) hold(t *testing.T) []int {
+// hold returns at least one job that has started on this consumer and cannot end before release. flow makes
+// jobs come.
+func (c *consumer) hold(t *testing.T, flow func()) []int {
 	before := len(c.recorded(t, heldFile))
 	c.block(t)
+	flow()
 	await(t, "a job is held", func() bool { return len(c.recorded(t, heldFile)) > before })
 	return c.recorded(t, heldFile)[before:]
 }
@@ -88,5 +90,5 @@ func (c *consumer) recorded(t *testing.T, file string) (numbers []int) {
 
 func await(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	require.Eventually(t, happened, testkit.Patience, time.Millisecond, "waiting until %s", what)
+	require.Eventually(t, happened, patience, 5*time.Millisecond, "waiting until %s", what)
 }

@@ -1,4 +1,4 @@
-// Package clusterchaos checks the cluster's promise while consumers die or stall and the server restarts.
+// Package clusterchaos checks the cluster's promise on three servers, while consumers and servers die or stall.
 package clusterchaos
 
 import (
@@ -20,11 +20,18 @@ import (
 	"github.com/wproto/wproto/spawner/cluster"
 )
 
-var jobs = flag.Int("jobs", 2000, "how many jobs to run")
+var (
+	jobs = flag.Int("jobs", 2400, "how many jobs to run")
+	seed = flag.Uint64("seed", 1, "chooses the order of the faults, their victims and their lengths")
+)
 
 const (
-	lease   = 2 * time.Second
-	workers = 8 // of each consumer
+	lease    = 2 * time.Second
+	workers  = 8               // of each consumer
+	patience = 2 * time.Minute // for any event; one can take several elections
+
+	jobsStream    = "wproto-chaos-jobs"
+	recordsStream = "wproto-chaos-records"
 )
 
 // Files in each consumer's directory.
@@ -50,12 +57,12 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func open(ctx context.Context, url string) (*cluster.Queue, *nats.Conn, error) {
+func open(ctx context.Context, url string, replicas int) (*cluster.Queue, *nats.Conn, error) {
 	nc, err := nats.Connect(url, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
 	if err != nil {
 		return nil, nil, err
 	}
-	queue, err := cluster.Open(ctx, nc, cluster.Config{Queue: "chaos", Lease: lease})
+	queue, err := cluster.Open(ctx, nc, cluster.Config{Queue: "chaos", Lease: lease, Replicas: replicas})
 	return queue, nc, err
 }
 
@@ -70,7 +77,7 @@ func consume(url string) error {
 	if err != nil {
 		return err
 	}
-	queue, _, err := open(ctx, url)
+	queue, _, err := open(ctx, url, 0)
 	if err != nil {
 		return err
 	}
