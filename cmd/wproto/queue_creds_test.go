@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nkeys"
 	"github.com/stretchr/testify/require"
@@ -48,6 +51,31 @@ func credsFile(t *testing.T, account identity) string {
 		fmt.Sprintf(block, "USER NKEY SEED", seed)
 	require.NoError(t, os.WriteFile(path, []byte(creds), 0o600))
 	return path
+}
+
+func TestTheQueuesLoginReachesNothingThatAConsumerStarts(t *testing.T) {
+	for login, server := range map[string]string{"ada:s3cret": "user: ada, password: s3cret", "s3cret": "token: s3cret"} {
+		host := strings.TrimPrefix(testkit.NATS(t, "authorization { "+server+" }").URL, "nats://")
+		t.Setenv("NATS_URL", "nats://"+login+"@"+host)
+		dir := t.TempDir()
+		seen, script := filepath.Join(dir, "seen"), filepath.Join(dir, "start")
+		require.NoError(t, os.WriteFile(script, []byte("env >>"+seen+"\necho started >>"+seen+"\nexec \"$@\"\n"), 0o600))
+
+		q := onQueue{t, []string{"--queue", "jobs"}}
+		consumer := program(t, "consume", "--queue", "jobs", "-j", "1", "--allow-commands",
+			"--pool", "named=sh "+script+" php "+worker, "--", "sh", script, "php", worker)
+		require.NoError(t, consumer.Start())
+		q.run(0, "call", "delegate", fmt.Sprintf(`{"method":"rpc.run","params":{"args":["sh",%q,"true"]}}`, script))
+		require.NoError(t, consumer.Process.Signal(syscall.SIGHUP))
+		// Two pools, the command, and two pools again.
+		require.Eventually(t, func() bool {
+			data, _ := os.ReadFile(seen)
+			return strings.Count(string(data), "\nstarted\n") == 5
+		}, testkit.Patience, 10*time.Millisecond)
+		require.NoError(t, consumer.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, consumer.Wait())
+		require.False(t, strings.Contains(strings.Join(testkit.Lines(t, seen), "\n"), "s3cret"))
+	}
 }
 
 func TestQueueLoginWithCredentials(t *testing.T) {

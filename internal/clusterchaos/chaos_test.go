@@ -46,13 +46,16 @@ func TestEveryJobHasOneOutcomeAndNoneStartsTwice(t *testing.T) {
 	elapsed := time.Since(began)
 
 	w.checkEveryConsumerTakesJobs()
+	t.Logf("every consumer has taken jobs again after %v", time.Since(began).Round(time.Millisecond))
 	await(t, "the queue is empty", func() bool {
 		s, err := w.js.Stream(t.Context(), jobsStream)
 		return err == nil && s.CachedInfo().State.Msgs == 0
 	})
+	t.Logf("the queue is empty after %v", time.Since(began).Round(time.Millisecond))
 	for _, c := range w.consumers {
 		c.drain(t)
 	}
+	t.Logf("the consumers have drained after %v", time.Since(began).Round(time.Millisecond))
 	w.checkStartsAndResults()
 	w.checkALaterHostIsToldTheSame()
 	t.Logf("seed %d: %d jobs in %v; Submit failed %d times", *seed, *jobs, elapsed.Round(time.Millisecond), h.failures.Load())
