@@ -3,6 +3,7 @@ package wproto
 import (
 	"cmp"
 	"io"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,7 +27,8 @@ func (s *settings) on() *callbacks {
 }
 
 // OnProgress has f told of the job's progress. If f is slow, it gets the latest. Like every callback it may use the
-// runner, and the job is not done until it has returned; a cancelled job waits for that for 2 s at most.
+// runner, and the job is not done until it has returned; one that is cancelled or times out waits 2 s at most.
+// In [Call] and [Stream], callbacks run on the caller's goroutine, which a stuck one therefore keeps.
 func OnProgress(f func(Progress)) Option { return func(s *settings) { s.on().progress = f } }
 
 // OnStart has f told of the process that runs the job.
@@ -62,7 +64,7 @@ func (c *callbacks) deliver(u Update) {
 	}
 }
 
-// callbackGrace is how long a cancelled job waits for its callbacks once it has ended.
+// callbackGrace is how long a job that was stopped waits for one callback.
 const callbackGrace = 2 * time.Second
 
 // attend returns a job that stands for job, and is done once the callbacks have had all its updates.
@@ -77,11 +79,12 @@ func (c *callbacks) attend(job *Job) *Job {
 	deliver := func(u Update) {
 		if !d.job.ended.Load() {
 			c.deliver(u)
+			d.delivered.Add(1)
 		}
 	}
 	job.Subscribe(deliver, func() { d.finishAs(job, job.outcome) })
 	job.whenDone(func() {
-		if job.outcome.Status() == Cancelled {
+		if status := job.outcome.Status(); status == Cancelled || status == TimedOut {
 			d.hurry()
 		}
 	})
@@ -89,17 +92,24 @@ func (c *callbacks) attend(job *Job) *Job {
 }
 
 // attended is a job with callbacks.
-type attended struct{ standIn }
+type attended struct {
+	standIn
+	delivered atomic.Uint64
+}
 
 func (d *attended) Cancel() {
 	d.standIn.Cancel()
 	d.job.follows.Load().whenDone(d.hurry)
 }
 
-// hurry ends the job after callbackGrace, even if a callback is stuck.
+// hurry ends the job as soon as a callback has been stuck for callbackGrace.
 func (d *attended) hurry() {
-	job := d.job.follows.Load()
+	job, before := d.job.follows.Load(), d.delivered.Load()
 	timer := time.AfterFunc(callbackGrace, func() {
+		if d.delivered.Load() != before {
+			d.hurry()
+			return
+		}
 		cut := &Error{Code: protocol.CodeCancelled, Message: "job cancelled before its callbacks had returned"}
 		d.finishAs(job, Outcome{Error: cmp.Or(job.outcome.Error, cut)})
 	})

@@ -42,7 +42,7 @@ func pin(given proc.Spec) (spec proc.Spec, release []string) {
 		if err != nil || !info.Mode().IsRegular() || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
 			continue
 		}
-		isProgram, isScript := info.Mode()&0o111 != 0, slices.Contains(scriptExtensions, filepath.Ext(arg))
+		isProgram, isScript := info.Mode()&0o111 != 0 || i == 1 && filepath.Ext(arg) == "", slices.Contains(scriptExtensions, filepath.Ext(arg))
 		switch {
 		case isScript && filepath.Base(followed(path)) == filepath.Base(path):
 			replace(&spec.Args[i], path, followed(path))

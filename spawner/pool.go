@@ -132,7 +132,8 @@ func (p *Pool) Reload(ctx context.Context, change Config) error {
 }
 
 // Drain refuses new jobs, rejects those that have not started with [wproto.ErrClosed], and returns at once. Running jobs
-// go on, and can still start nested ones. The caller must still Close or Shutdown the pool.
+// go on, and can still start nested ones. Pools in Config.Pools keep the jobs that they have.
+// The caller must still Close or Shutdown the pool.
 func (p *Pool) Drain() { p.s.drain() }
 
 // Shutdown refuses new jobs, lets every accepted job finish, and stops the workers. If ctx ends first, it goes on as

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
@@ -19,8 +20,10 @@ type program struct {
 	command, env []string
 	dir          string
 	args         protocol.Payload
-	pinned       proc.Spec
-	release      []string // the paths in pinned that were reached through a link
+
+	mu      sync.Mutex
+	pinned  proc.Spec
+	release []string // the paths in pinned that were reached through a link
 }
 
 func newProgram(cfg Config) (*program, error) {
@@ -32,18 +35,20 @@ func newProgram(cfg Config) (*program, error) {
 		return nil, fmt.Errorf("start-up arguments have no JSON form: %w", err)
 	}
 	p := &program{command: cfg.Command, env: append(tuning(), cfg.Env...), dir: cfg.Dir, args: args}
-	spec, err := resolve(p.command, p.dir, p.env)
-	if err != nil {
-		return nil, err
-	}
-	p.pinned, p.release = pin(spec)
-	return p, nil
+	_, err = p.spec()
+	return p, err
 }
 
-// spec returns what to start: the pinned release, or if that has been removed, what the command names now.
+// spec returns what to start. It pins the release at first, and again if that has been removed.
 func (p *program) spec() (proc.Spec, error) {
-	if slices.ContainsFunc(p.release, isMissing) {
-		return resolve(p.command, p.dir, p.env)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pinned.Path == "" || slices.ContainsFunc(p.release, isMissing) {
+		spec, err := resolve(p.command, p.dir, p.env)
+		if err != nil {
+			return spec, err
+		}
+		p.pinned, p.release = pin(spec)
 	}
 	return p.pinned, nil
 }

@@ -194,8 +194,8 @@ func TestCommandsWaitForRoomWhileOthersRun(t *testing.T) {
 	}
 	pool, _ := open(t, spawner.Config{Workers: 30})
 	var jobs []*wproto.Job
-	for range 60 {
-		jobs = append(jobs, launch(t, pool, script("sleep 0.02")))
+	for range 300 {
+		jobs = append(jobs, launch(t, pool, script("exit")))
 	}
 	for _, job := range jobs {
 		testkit.Result[any](t, job)

@@ -65,6 +65,13 @@ func TestCancelEndsAJobWhoseWriterIsStuck(t *testing.T) {
 	_ = testkit.Failure(t, job, wproto.Cancelled)
 }
 
+func TestATimeoutEndsAJobWhoseWriterIsStuck(t *testing.T) {
+	t.Parallel()
+	pool, _ := open(t, spawner.Config{Timeout: 3 * briefly})
+	stuck := writerFunc(func([]byte) { <-t.Context().Done() })
+	_ = testkit.Failure(t, launch(t, pool, script("yes"), wproto.WithOutput(stuck, nil)), wproto.TimedOut)
+}
+
 func TestAWorkerThatNeverReadsCostsBoundedMemory(t *testing.T) {
 	t.Parallel()
 	name := strings.Repeat("x", 32<<10) // which the refusal repeats

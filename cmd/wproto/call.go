@@ -146,14 +146,15 @@ func (c *call) enqueue(cfg spawner.Config, jobs *jobFlags) error {
 }
 
 func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error) {
-	sig := watchSignals()
 	var file *saved
 	if c.save != "" {
-		if file, err = openSaved(c.save); err != nil {
+		file, err = openSaved(c.save) // before signals are caught, since a FIFO waits for its reader
+		if err != nil {
 			return failure(fmt.Errorf("--save %s: %w", c.save, err))
 		}
 		defer func() { _ = file.discard() }()
 	}
+	sig := watchSignals()
 	pool, err := jobs.start(cfg, sig)
 	if err != nil {
 		return startFailure(err, sig)

@@ -257,3 +257,13 @@ func TestMapStopsWhenItCannotStoreOutcomes(t *testing.T) {
 		}
 	}
 }
+
+func TestResumeRunsAJobThatGotTheSameSignal(t *testing.T) {
+	t.Parallel()
+	m := mapped{steps: newSteps(t), mode: []string{"--exec", "-j", "1", "--", "sh", "-c", `test -e again || kill $PPID $$`}}
+	m.write("in", "1")
+	m.run(130, m.args("--output", "out")...)
+	require.Empty(t, m.lines("out"))
+	m.write("again")
+	m.run(0, m.args("--output", "out", "--resume")...)
+}

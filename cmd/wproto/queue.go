@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
@@ -20,6 +22,7 @@ type connected struct {
 func (q *queueFlags) open(ctx context.Context, log hclog.Logger) (*connected, error) {
 	opts := []nats.Option{
 		nats.Name(q.cmd.CommandPath()), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
+		nats.PingInterval(max(cmp.Or(q.cfg.Lease, 30*time.Second)/6, time.Second)), // to leave a server that hangs before a claim runs out
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("lost the connection to NATS", "error", err) }),
 		nats.ReconnectHandler(func(c *nats.Conn) { log.Info("connected to NATS again", "server", c.ConnectedAddr()) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Error("NATS reports an error", "error", err) }),

@@ -88,6 +88,7 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 				missed = number
 				job.Cancel()
 			}
+			_ = tries.latest().Resume() // a stopped command would not act on it; one that has ended need not
 		case err := <-broken:
 			stopRetrying()
 			return writeFailure(err)

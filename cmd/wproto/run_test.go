@@ -92,3 +92,13 @@ func TestDaemonFinishesAJobAfterItsClientHasGone(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "finished", string(got))
 }
+
+func TestRunEndsAStoppedCommandAtASignal(t *testing.T) {
+	cmd := script(t, `(until grep -q ') T' /proc/$$/stat; do sleep 0.01; done; echo stopped) & kill -STOP $$`, "run")
+	stdout, _ := cmd.StdoutPipe()
+	require.NoError(t, cmd.Start())
+	r := &running{Cmd: cmd, t: t, stdout: bufio.NewScanner(stdout)}
+	r.await(r.stdout, "stopped")
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	require.Equal(t, 143, r.status())
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jobfile"
@@ -80,10 +81,18 @@ func (r *runner) Stores() bool { return r.remote != nil }
 
 // cutShort reports whether a signal may be why a job ended so. After the second, a handler can fail in any way.
 func (r *runner) cutShort(err *wproto.Error) bool {
-	if err == nil || r.accepting.Err() == nil {
+	if err == nil {
 		return false
 	}
-	return r.forced.Err() != nil || errors.Is(err, wproto.ErrClosed) || errors.Is(err, wproto.ErrCancelled)
+	// A service manager signals the workers too, and their jobs can end just before wproto sees its own signal.
+	signalled := errors.Is(err, wproto.ErrCancelled) || err.Signal == "SIGTERM" && errors.Is(err, wproto.ErrCrashed)
+	if signalled {
+		select {
+		case <-r.accepting.Done():
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return r.accepting.Err() != nil && (signalled || r.forced.Err() != nil || errors.Is(err, wproto.ErrClosed))
 }
 
 // drain ends the jobs that have not started, or that wait for a retry. Running jobs and their nested ones go on.

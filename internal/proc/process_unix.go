@@ -4,6 +4,7 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"syscall"
@@ -59,7 +60,11 @@ func Start(spec Spec, files ...int) (*Process, error) {
 	p := &Process{}
 	reserveThreads()
 	defer catchIgnored()()
-	if err := p.start(spec, attr); err != nil {
+	err := p.start(spec, attr)
+	if errors.Is(err, syscall.EBADF) { // the child moves its descriptors above the highest, which can pass the limit
+		err = syscall.EMFILE
+	}
+	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
 	return p, nil

@@ -82,7 +82,7 @@ func (c collector) metrics(s spawner.Stats) (all []prometheus.Metric) {
 		}
 	}
 
-	gauge("pool_healthy", "1 while the pool accepts jobs, and 0 while it is closed or no worker can start.", healthy)
+	gauge("pool_healthy", "1 while the pool accepts jobs, and 0 while it is closed, no worker can start, or it is an unhealthy consumer.", healthy)
 	gauge("pool_size", "Workers that the pool may run.", float64(s.Size))
 	gauge("pool_generation", "The generation that new workers belong to; a reload raises it.", float64(s.Generation))
 	gauge("jobs_queued", "Jobs that wait for a worker.", float64(s.Queued))
