@@ -166,6 +166,11 @@ func (j *retried) again(ctx context.Context, last *Job) {
 	}
 	if err != nil {
 		e, rejected := errors.AsType[*Error](err)
+		if !rejected && tryCtx.Err() == nil { // a queue can fail without knowing whether it has the job
+			stop()
+			j.end(last, Outcome{Error: &Error{Code: protocol.CodeInternal, Message: err.Error(), Cause: j.ran}})
+			return
+		}
 		if !rejected {
 			stop()
 			e = &Error{Code: protocol.CodeCancelled, Message: "job cancelled between tries", NotStarted: true}

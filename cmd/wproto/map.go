@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -173,7 +172,7 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 	progress.summarize()
 	switch {
 	case run.Err() != nil:
-		return failure(fmt.Errorf("cannot read the input: %w", run.Err()))
+		return failure(run.Err())
 	case sig.first.Err() != nil:
 		return exitWith(exitInterrupted)
 	case progress.completed < progress.jobs || earlier.Incomplete > 0:

@@ -87,6 +87,10 @@ func (q *queueFlags) kill(con *console, id string) error {
 	return q.follow(con, id, func(job *wproto.Job) error {
 		job.Cancel()
 		<-job.Done()
+		outcome, _ := job.Outcome()
+		if outcome.Status() == wproto.Cancelled && outcome.Error.Permanent { // only the wait for it has ended
+			return failure(outcome.Error)
+		}
 		return nil
 	})
 }

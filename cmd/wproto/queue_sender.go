@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -92,7 +94,11 @@ func (s *sender) store(ctx context.Context, req wproto.Request) (*wproto.Job, er
 	}
 	if s.jobs == relayed {
 		defer s.unsettled.Release(1)
-		return s.queue.Submit(context.WithoutCancel(ctx), req)
+		job, err := s.queue.Submit(context.WithoutCancel(ctx), req)
+		if err != nil {
+			return nil, peer.AsError(err, protocol.CodeInternal) // not as rejected: it may have been stored
+		}
+		return job, nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	unlink := context.AfterFunc(s.open, cancel)

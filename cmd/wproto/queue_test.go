@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -271,4 +273,23 @@ func TestPHPHostOnAQueue(t *testing.T) {
 		$pool->close();`, testkit.Path("sdk/php/autoload.php"), url).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	require.Equal(t, "[19,[5,1],[0,1,2]] 50000 -32051", string(out))
+}
+
+func TestKillFailsIfItsCancellationCannotBeStored(t *testing.T) {
+	t.Parallel()
+	server := testkit.NATS(t)
+	q := queueAt(t, server.URL)
+	q.run(0, "call", "pid", "--id", "k", "--detach")
+	conn, err := nats.Connect(server.URL)
+	require.NoError(t, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	require.NoError(t, err)
+	records, err := js.Stream(t.Context(), "wproto-jobs-records")
+	require.NoError(t, err)
+	full := records.CachedInfo().Config
+	full.MaxMsgSize = 1
+	_, err = js.UpdateStream(t.Context(), full)
+	require.NoError(t, err)
+	require.Contains(t, q.run(1, "kill", "k"), "may still run")
 }

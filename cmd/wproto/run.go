@@ -63,13 +63,10 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 		return failure(err)
 	}
 	defer pool.Close()
-	command := foreground{pool: pool}
+	command := &foreground{pool: pool, terminal: pty, skipBackoff: stopRetrying}
 	command.input, err = os.Stdin.Seek(0, io.SeekCurrent)
 	if err != nil {
 		command.input = -1
-	}
-	if pty { // the keys reach the command's terminal, and no signal comes here
-		command.interrupted = stopRetrying
 	}
 	tries := &attempts{runner: command}
 	job, err := wproto.Submit(retrying, wproto.Retry(tries, jobs.policy()), wproto.RunCommand, params, opts...)
@@ -107,26 +104,38 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 
 // foreground is the Runner for the attempts of a command that stands in run's place.
 type foreground struct {
-	pool        *spawner.Pool
-	input       int64  // where stdin stood at first, or -1 if it cannot go back there
-	interrupted func() // if set, called when an attempt has ended as Ctrl-C or Ctrl-\ ends one
+	pool     *spawner.Pool
+	input    int64       // where stdin stood at first, or -1 if it cannot go back there
+	terminal bool        // the keys reach the command's terminal, and no signal comes here
+	last     *wproto.Job // the attempt before
+
+	skipBackoff func() // ends the wait for an attempt that would be refused
 }
 
-// Submit implements wproto.Runner.
-func (f foreground) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	if req.Attempt > 1 && f.input >= 0 {
+// Submit implements wproto.Runner, for one attempt at a time.
+func (f *foreground) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if f.last != nil && f.terminal && endedByKey(f.last) {
+		return nil, errStopping
+	}
+	if f.last != nil && f.input >= 0 {
 		_, _ = os.Stdin.Seek(f.input, io.SeekStart) // it has stood there
 	}
 	job, err := f.pool.Submit(ctx, req)
-	if err != nil || f.interrupted == nil {
-		return job, err
+	if err != nil {
+		return nil, err
 	}
+	f.last = job
 	job.OnDone(func() {
-		outcome, _ := job.Outcome()
-		switch peer.ExitStatus(exitAs(outcome.Err())) {
-		case exitInterrupted, exitSignal + int(syscall.SIGQUIT):
-			f.interrupted()
+		if f.terminal && endedByKey(job) {
+			f.skipBackoff()
 		}
 	})
 	return job, nil
+}
+
+// endedByKey reports whether a command has ended as Ctrl-C or Ctrl-\ ends one.
+func endedByKey(job *wproto.Job) bool {
+	outcome, _ := job.Outcome()
+	status := peer.ExitStatus(exitAs(outcome.Err()))
+	return status == exitInterrupted || status == exitSignal+int(syscall.SIGQUIT)
 }

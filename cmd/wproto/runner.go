@@ -73,14 +73,16 @@ func (r *runner) Begin(ctx context.Context, req wproto.Request) (*wproto.Job, jo
 	tries := &attempts{runner: r.target}
 	job, err := wproto.Retry(tries, r.flags.policy()).Submit(r.accepting, req)
 	// A retry that is refused leaves its job with the error of the attempt before.
-	return job, func(e *wproto.Error) bool { return r.cutShort(e) || r.cutShort(tries.lastError()) }, err
+	return job, func(e *wproto.Error, at time.Time) bool {
+		return r.cutShort(e, at) || r.cutShort(tries.lastError(), at)
+	}, err
 }
 
 // Stores implements jobfile.Runner.
 func (r *runner) Stores() bool { return r.remote != nil }
 
 // cutShort reports whether a signal may be why a job ended so. After the second, a handler can fail in any way.
-func (r *runner) cutShort(err *wproto.Error) bool {
+func (r *runner) cutShort(err *wproto.Error, ended time.Time) bool {
 	if err == nil {
 		return false
 	}
@@ -89,7 +91,7 @@ func (r *runner) cutShort(err *wproto.Error) bool {
 	if signalled {
 		select {
 		case <-r.accepting.Done():
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(time.Until(ended.Add(250 * time.Millisecond))):
 		}
 	}
 	return r.accepting.Err() != nil && (signalled || r.forced.Err() != nil || errors.Is(err, wproto.ErrClosed))

@@ -21,7 +21,8 @@ type Target struct {
 type Results struct {
 	Written Written  // what they hold already
 	Source  *os.File // the input, as a regular file
-	// Broken, which must be set before a Run starts, is called at the first failure to store an outcome.
+	// Broken, which must be set before a Run starts, is called at the first failure to store an outcome. Locks are held, so it
+	// must not block or use the Results.
 	Broken func()
 
 	id          string

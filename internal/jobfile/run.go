@@ -3,6 +3,7 @@ package jobfile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"strconv"
@@ -25,8 +26,8 @@ type Runner interface {
 	Stores() bool
 }
 
-// CutShort reports whether a job ended with this error only because its runner was told to stop.
-type CutShort func(*wproto.Error) bool
+// CutShort reports whether a job ended with this error, at this time, only because its runner was told to stop.
+type CutShort func(*wproto.Error, time.Time) bool
 
 // Run is one pass over the input.
 type Run struct {
@@ -36,6 +37,7 @@ type Run struct {
 	size    int      // of the window
 	window  window
 	read    entry // the last line read; only Map's reading goroutine uses it
+	unsure  error // why it stopped, if a job may or may not have been stored; likewise
 }
 
 // Outcome is how one line's job ended. A line that is not a valid job has one too.
@@ -67,8 +69,13 @@ func (s *Spec) Start(src io.Reader, results *Results, workers int) *Run {
 // Stop ends the input early, even while a read waits. The jobs that have been submitted go on. Any goroutine may call it.
 func (r *Run) Stop() { r.in.stop() }
 
-// Err returns why the input could not be read to its end. It is valid once the loop over Outcomes has ended.
-func (r *Run) Err() error { return r.in.err }
+// Err returns why the run ended before its input did. It is valid once the loop over Outcomes has ended.
+func (r *Run) Err() error {
+	if r.in.err != nil {
+		return fmt.Errorf("cannot read the input: %w", r.in.err)
+	}
+	return r.unsure
+}
 
 // Outcomes runs the jobs, and yields their outcomes until the input or ctx ends. Call it once. Leaving the loop waits for
 // the next line of input, unless Stop has been called.
@@ -120,7 +127,14 @@ func (r *Run) Append(dst []byte, o Outcome) []byte {
 }
 
 func (o Outcome) cutShort() bool {
-	return o.Error != nil && o.entry.cutShort != nil && !o.entry.stands && o.entry.cutShort(o.Error)
+	if o.Error == nil || o.entry.cutShort == nil || o.entry.stands {
+		return false
+	}
+	var ended time.Time
+	if o.entry.job != nil {
+		ended = o.entry.job.Times().Finished
+	}
+	return o.entry.cutShort(o.Error, ended)
 }
 
 func (o Outcome) started() bool {
@@ -216,10 +230,17 @@ func (s submitter) Submit(ctx context.Context, req wproto.Request) (_ *wproto.Jo
 	case e.earlier:
 		err = errEarlier
 	default:
-		if s.run.results != nil && s.runner.Stores() {
+		resumable := s.run.results != nil && s.runner.Stores()
+		if resumable {
 			req.ID = s.run.results.id + "-" + strconv.FormatInt(e.number, 10)
 		}
 		e.job, e.cutShort, err = s.runner.Begin(ctx, req)
+		if _, definite := errors.AsType[*wproto.Error](err); resumable && err != nil && !definite {
+			// The job may have been stored. The next run finds out, by its id.
+			e.cutShort = func(*wproto.Error, time.Time) bool { return true }
+			s.run.unsure = err
+			s.run.Stop()
+		}
 	}
 	s.run.window.add(e)
 	return e.job, err

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/internal/testkit"
 	"github.com/wproto/wproto/spawner"
 	"github.com/wproto/wproto/spawner/detached"
@@ -33,25 +33,9 @@ func unprivileged(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, syscall.Setresuid(0, 0, 0)) })
 }
 
-// spareThreads leaves the runtime idle threads, since the limit counts those too.
-func spareThreads() {
-	var held, done sync.WaitGroup
-	n := runtime.GOMAXPROCS(0) + 32
-	held.Add(n)
-	for range n {
-		done.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			held.Done()
-			held.Wait()
-		})
-	}
-	done.Wait()
-}
-
 // forbidForks lowers a process's limit on processes, or with 0 this one's. It returns what makes room again.
 func forbidForks(t *testing.T, pid int) (lift func()) {
-	spareThreads()
+	proc.MakeThreads(runtime.GOMAXPROCS(0) + 32) // the limit counts those too
 	var old unix.Rlimit
 	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NPROC, nil, &old))
 	require.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Max: old.Max}, nil))

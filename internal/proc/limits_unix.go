@@ -33,7 +33,11 @@ func NameLimit(err error) error {
 // limit on processes, which children can use up, and the runtime aborts if it is refused one.
 var reserveThreads = sync.OnceFunc(func() {
 	const inSystemCalls = 4
-	n := runtime.GOMAXPROCS(0) + inSystemCalls
+	MakeThreads(runtime.GOMAXPROCS(0) + inSystemCalls)
+})
+
+// MakeThreads has the runtime make at least n threads.
+func MakeThreads(n int) {
 	var held, done sync.WaitGroup
 	held.Add(n)
 	for range n {
@@ -45,4 +49,4 @@ var reserveThreads = sync.OnceFunc(func() {
 		})
 	}
 	done.Wait()
-})
+}

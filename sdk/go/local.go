@@ -89,7 +89,11 @@ func (l *local) submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 		return nil, refusal
 	}
 	j := newLocalJob(ctx, l, parent, req)
-	refusal = l.admit(j)
+	if j.req.Depth > maxDepth {
+		refusal = peer.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", maxDepth)
+	} else {
+		refusal = l.admit(j)
+	}
 	if refusal != nil {
 		j.cancel()
 		l.active.Done()

@@ -43,6 +43,9 @@ const (
 	abandonGrace = 30 * time.Second // after its caller's context was cancelled
 )
 
+// maxDepth is how deep jobs can nest, as on a default pool.
+const maxDepth = 8
+
 var errGoexit = errors.New("runtime.Goexit was called")
 
 func newLocalJob(ctx context.Context, l *local, parent *localJob, req wproto.Request) *localJob {

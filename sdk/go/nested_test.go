@@ -29,3 +29,14 @@ func TestHostNeedsARunningJob(t *testing.T) {
 	require.ErrorIs(t, err, wproto.ErrRejected)
 	assert.ErrorContains(t, err, "running job")
 }
+
+func TestRunawayNestingInTheCallersProcessIsRejected(t *testing.T) {
+	w, calls := worker.New(), 0
+	worker.Handle(w, "again", func(ctx context.Context, _ struct{}) (int, error) {
+		calls++
+		return wproto.Call[int](ctx, worker.Host(ctx), "again", nil)
+	})
+	_, err := wproto.Call[int](t.Context(), w, "again", nil)
+	require.ErrorContains(t, err, "limit of 8")
+	require.Equal(t, 9, calls)
+}

@@ -165,7 +165,7 @@ func (c *consumer) join(configure bool) (largest int, err error) {
 // fetch makes one pull request. jetstream's Fetch subscribes afresh for each, which costs more than a small job.
 func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
 	next := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + c.streamName("job") + "." + durable
-	asked := time.Now()
+	asked, earlier := time.Now(), c.nc.LastError()
 	if err := c.nc.PublishRequest(next, inbox.Subject, fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, room, pullWait)); err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (c *consumer) fetch(inbox *nats.Subscription, room int) error {
 		m, err := inbox.NextMsg(2 * pullWait)
 		switch {
 		case err != nil:
-			return c.explain(err, next)
+			return c.explain(err, earlier, next)
 		case m.Reply == "" && m.Header.Get("Status") == "408": // the request has expired
 			return nil
 		case m.Reply == "":

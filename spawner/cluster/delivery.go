@@ -127,8 +127,12 @@ func (d *delivery) decline() {
 
 // claim tries for the job. A claim that it gets is fresh: one that took long, as in a stall, is confirmed first.
 func (d *delivery) claim() error {
-	if d.record.revision == 0 && d.forgotten() {
-		err := d.crash("it was delivered before, and is older than the queue's retention")
+	why, err := d.forgotten()
+	if err != nil {
+		return err
+	}
+	if why != "" {
+		err := d.crash(why)
 		if err != nil || d.record.State != released {
 			return err
 		}
@@ -148,10 +152,23 @@ func (d *delivery) claim() error {
 	}
 }
 
-// forgotten reports whether the job could have had an outcome that has since expired.
-func (d *delivery) forgotten() bool {
-	m, err := d.msg.Metadata()
-	return err == nil && m.NumDelivered > 1 && time.Since(m.Timestamp) >= d.cfg.Retention
+// forgotten says why a job that has no record may have run all the same, or returns "".
+func (d *delivery) forgotten() (why string, _ error) {
+	m, unreadable := d.msg.Metadata()
+	if d.record.revision != 0 || unreadable != nil || m.NumDelivered == 1 {
+		return "", nil
+	}
+	if time.Since(m.Timestamp) >= d.cfg.Retention {
+		return "it was delivered before, and is older than the queue's retention", nil
+	}
+	err := d.persist(d.pulling, func(ctx context.Context) error {
+		info, err := d.records.Info(ctx)
+		if err == nil && info.Created.After(m.Timestamp) {
+			why = "it was delivered before the NATS server lost the queue's records"
+		}
+		return err
+	})
+	return why, err
 }
 
 func (d *delivery) renew() error {

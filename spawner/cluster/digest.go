@@ -8,8 +8,6 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
-	"github.com/wproto/wproto/protocol"
 )
 
 // digest tells one job from another with the same id. It is part of the stored format. The order of an object's
@@ -33,14 +31,4 @@ func decodeJob(data []byte) (h head, body []byte, err error) {
 		h.Digest = digest(m.Method, m.Payload)
 	}
 	return h, body, nil
-}
-
-// clash returns the refusal for a waiter whose id belongs to the job of h, if that is known to be another, or else nil.
-func (w *waiter) clash(h head) *wproto.Error {
-	if w.digest == "" || h.Digest == "" || w.digest == h.Digest {
-		return nil
-	}
-	e := peer.Errorf(protocol.CodeUnavailable, "the id %q belongs to a job with another method or other params", w.Job().ID())
-	e.Permanent = true
-	return e
 }

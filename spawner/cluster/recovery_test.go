@@ -52,6 +52,26 @@ func TestJobsThatTheServerLostHaveAnOutcome(t *testing.T) {
 	require.Equal(t, 2, testkit.Call[int](t, q, "subtract", 3, 1), "the lost job has been stopped")
 }
 
+func TestAJobWhoseClaimTheServerLostDoesNotRunAgain(t *testing.T) {
+	t.Parallel()
+	q, runs := open(t, testkit.NATS(t), Config{Lease: time.Second}), filepath.Join(t.TempDir(), "runs")
+	work(t, q)
+	job := submit(t, q, "", "record", runs, "ran", testkit.Forever)
+	eventually(t, func() bool { return len(testkit.Lines(t, runs)) > 0 })
+	require.NoError(t, q.js.DeleteStream(t.Context(), q.streamName("record")))
+	require.ErrorContains(t, testkit.Failure(t, job, wproto.Crashed), "lost the queue's records")
+	require.Len(t, testkit.Lines(t, runs), 1)
+}
+
+func TestAJobOfWhichOnlyADeadClaimIsLeftHasAnOutcome(t *testing.T) {
+	t.Parallel()
+	q := fresh(t)
+	job := submit(t, q, "", "pid")
+	plant(t, q, "record", job.ID(), head{State: claimed, Holder: "gone", Lease: 100}.encode(nil))
+	require.NoError(t, q.js.DeleteStream(t.Context(), q.streamName("job")))
+	require.ErrorContains(t, testkit.Failure(t, job, wproto.Crashed), "no longer has job")
+}
+
 func TestAJobThatKillsItsReaderIsRejected(t *testing.T) {
 	t.Parallel()
 	q := fresh(t)

@@ -13,7 +13,8 @@ import (
 
 // What the server's answers prove. An acknowledged write is committed. A read or a conflict shows only committed
 // messages, but not always the newest: a leader that has been replaced goes on answering until it learns of that. So a
-// message that was read can be trusted to have existed, and an absence has to be confirmed by a write.
+// message that was read can be trusted to have existed, and a record's absence has to be confirmed by a write.
+// A job's absence cannot be, so a waiter believes it only at the second look.
 
 const (
 	replyWait = 2 * time.Second        // for one answer from the server
@@ -44,17 +45,18 @@ func (q *Queue) persist(ctx context.Context, request func(context.Context) error
 func (q *Queue) ask(request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), replyWait)
 	defer cancel()
-	return q.explain(request(ctx), jetstream.DefaultAPIPrefix)
+	earlier := q.nc.LastError()
+	return q.explain(request(ctx), earlier, jetstream.DefaultAPIPrefix)
 }
 
 // explain turns a timeout into its cause, if the server has denied a subject that starts with prefix. The server
-// reports that to the connection, and leaves the request unanswered.
-func (q *Queue) explain(err error, prefix string) error {
+// reports that to the connection, and leaves the request unanswered. earlier is what it had reported before the request.
+func (q *Queue) explain(err, earlier error, prefix string) error {
 	if !timedOut(err) {
 		return err
 	}
 	last := q.nc.LastError()
-	if errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), `"`+prefix) {
+	if !errors.Is(last, earlier) && errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), `"`+prefix) {
 		return last
 	}
 	return err
@@ -104,6 +106,7 @@ func (q *Queue) put(ctx context.Context, subject string, data []byte, revision u
 func (q *Queue) publish(subject string, data []byte, opts ...jetstream.PublishOpt) (uint64, error) {
 	var answer jetstream.PubAckFuture
 	var err error
+	earlier := q.nc.LastError()
 	q.outbox.do(func() { answer, err = q.js.PublishAsync(subject, data, opts...) })
 	if err != nil {
 		return 0, err
@@ -116,7 +119,7 @@ func (q *Queue) publish(subject string, data []byte, opts ...jetstream.PublishOp
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return 0, errConflict
 	}
-	return 0, q.explain(err, strings.TrimSuffix(subject, keyIn(subject)))
+	return 0, q.explain(err, earlier, strings.TrimSuffix(subject, keyIn(subject)))
 }
 
 // probe makes one try at a write that is committed only if the records that key matches end at the given revision.

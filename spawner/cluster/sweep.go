@@ -87,7 +87,7 @@ func (w *waiter) refresh() error {
 	r, err := q.read(q.life, w.key)
 	if err == nil && r.revision != 0 {
 		w.see(r)
-		return nil
+		return w.endIfStranded(r)
 	}
 	var place uint64
 	if err == nil {
@@ -110,7 +110,30 @@ func (w *waiter) refresh() error {
 	return nil
 }
 
-// lost returns the error for a job that has left the queue and has no record. It may have run, so it is not retried.
+// endIfStranded gives an outcome to a job whose record no one will take further: it has stood for longer than a claim
+// may, and the job that would bring a consumer to it has been lost.
+func (w *waiter) endIfStranded(r record) error {
+	q := w.q
+	if r.revision != w.revision {
+		w.revision, w.unchanged = r.revision, time.Now()
+	}
+	if r.final() || time.Since(w.unchanged) < time.Duration(r.Lease)*time.Millisecond+2*replyWait {
+		return nil
+	}
+	w.unchanged = time.Now()
+	queued, err := q.last(q.life, q.jobs, q.subject("job", w.key))
+	if err != nil || queued != nil {
+		return err
+	}
+	h := head{State: finished, Digest: r.Digest}
+	r, err = q.swap(q.life, w.key, r.revision, h, q.encodeOutcome(h, wproto.Outcome{Error: w.lost()}))
+	if err == nil {
+		w.see(r)
+	}
+	return err
+}
+
+// lost returns the error for a job that has left the queue and has no outcome. It may have run, so it is not retried.
 func (w *waiter) lost() *wproto.Error {
 	id, retention := w.Job().ID(), w.q.cfg.Retention
 	e := peer.Errorf(protocol.CodeCrashed, "the NATS server no longer has job %q: its store was lost or purged", id)

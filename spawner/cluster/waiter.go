@@ -26,8 +26,12 @@ type waiter struct {
 	client string        // that submitted it
 	digest string        // of its method and params, if known
 	place  atomic.Uint64 // its sequence in the queue; 0 until it is stored
-	due    time.Time     // when the sweep may next read its record
-	missed bool          // the sweep last found no trace of it
+
+	// Only the sweep uses the rest.
+	due       time.Time // when it may next read the record
+	missed    bool      // it last found no trace of the job
+	revision  uint64    // of the record that it last read
+	unchanged time.Time // since when that has stood
 }
 
 func (q *Queue) await(ctx context.Context, id string, attempt int, job head) (*waiter, error) {
@@ -107,6 +111,24 @@ func (q *Queue) noticed(m *nats.Msg) {
 	q.mu.Unlock()
 	for _, w := range waiters {
 		w.conclude(m.Data)
+	}
+}
+
+// clash returns the refusal for a waiter whose id belongs to the job of h, if that is known to be another, or else nil.
+func (w *waiter) clash(h head) *wproto.Error {
+	if w.digest == "" || h.Digest == "" || w.digest == h.Digest {
+		return nil
+	}
+	e := peer.Errorf(protocol.CodeUnavailable, "the id %q belongs to a job with another method or other params", w.Job().ID())
+	e.Permanent = true
+	return e
+}
+
+// Withdraw cancels the jobs that this Queue waits for and that no consumer has taken, and returns at once. Those that
+// have been taken go on.
+func (q *Queue) Withdraw() {
+	for _, w := range q.waiters() {
+		w.stop(unstarted(protocol.CodeCancelled, "job cancelled"), false)
 	}
 }
 

@@ -3,6 +3,7 @@ package detached
 import (
 	"bufio"
 	"errors"
+	"net"
 	"os"
 	"syscall"
 	"time"
@@ -61,18 +62,21 @@ func head(stderr *os.File) string {
 
 // askUnsaved returns the record that the supervisor could not write, if it has one and answers.
 func (d jobDir) askUnsaved(e extent) (Job, bool) {
-	const stopped = 2 * time.Second // a supervisor that is silent for this long must not hang a listing
 	conn, err := d.dial(unsavedSocket)
 	if err != nil {
 		return Job{}, false
 	}
 	defer func() { _ = conn.Close() }()
-	silence := time.AfterFunc(stopped, func() { _ = conn.Close() })
-	reader := bufio.NewReader(conn)
-	_, _ = reader.Peek(1)
-	silence.Stop()
-	job, err := d.decode(reader, 0, e) // fails if it is empty or cut short
+	job, err := d.decode(bufio.NewReader(impatient{conn}), 0, e) // fails if it is empty or cut short
 	return job, err == nil
+}
+
+// impatient reads from a supervisor, and fails once that has been silent for 2 s, so that a stopped one hangs no listing.
+type impatient struct{ conn net.Conn }
+
+func (r impatient) Read(p []byte) (int, error) {
+	_ = r.conn.SetReadDeadline(time.Now().Add(2 * time.Second)) // fails only as the read will
+	return r.conn.Read(p)
 }
 
 // lock shows, for the rest of the process's life, that the job has a supervisor. Unlike a socket, it is seen from the

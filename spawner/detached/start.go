@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -92,7 +93,7 @@ var noProcess = regexp.MustCompile(`(?i)resource temporarily unavailable|failed 
 // launchFailure explains a supervisor that did not get as far as an answer, with the first of what it printed.
 func launchFailure(err error, stderr string) error {
 	if noProcess.MatchString(err.Error() + stderr) {
-		return fmt.Errorf("cannot start the supervisor: the limit on processes is reached (ulimit -u, or the cgroup's pids.max): %w", syscall.EAGAIN)
+		return fmt.Errorf("cannot start the supervisor: %w", proc.NameLimit(syscall.EAGAIN))
 	}
 	line, _, _ := strings.Cut(strings.TrimSpace(stderr), "\n")
 	if line != "" {

@@ -15,8 +15,8 @@ use Wproto\Internal\SubmitsJobs;
 /**
  * Runs jobs on workers of any language, through a "wproto serve" that it starts. Submitted jobs outlive the script.
  *
- * A job's options go by name: timeout (seconds), name, tag, pool, watch, capture, outputFile, onProgress, onLog and
- * onOutput.
+ * A job's options go by name: id, timeout (seconds), name, tag, pool, watch, capture, outputFile, onProgress, onLog
+ * and onOutput.
  */
 final class Pool
 {

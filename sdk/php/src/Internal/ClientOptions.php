@@ -25,6 +25,7 @@ final class ClientOptions
         public readonly mixed $onProgress = null,
         public readonly mixed $onLog = null,
         public readonly mixed $onOutput = null,
+        public readonly ?string $id = null,
     ) {
         if ($timeout !== null && !($timeout > 0 && $timeout < 1e9)) {
             throw new \InvalidArgumentException("timeout must be a positive number of seconds or null, not $timeout");
@@ -47,6 +48,7 @@ final class ClientOptions
         $output = $this->capture || $this->onOutput !== null;
         $meta = \array_filter($more + [
             'timeout' => $this->timeout === null ? null : (int) \ceil($this->timeout * 1000),
+            'id' => $this->id,
             'name' => $this->name,
             'tag' => $this->tag,
             'pool' => $this->pool,
