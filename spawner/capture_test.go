@@ -14,6 +14,7 @@ import (
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
 	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/spawner"
 )
 
 // binary returns bytes of every value, which are not UTF-8.
@@ -170,4 +171,25 @@ func TestAJobWhoseOutputFileCannotBeOpenedDoesNotRun(t *testing.T) {
 	require.ErrorContains(t, err, path)
 	ran.add(t, pool, 1)
 	ran.requireEachRanOnce(t)
+}
+
+func TestAPauseCutsNoOutputShort(t *testing.T) {
+	t.Parallel()
+	pool, _ := open(t, spawner.Config{Command: testkit.Python(t), Env: []string{"PYTHONUNBUFFERED=1"}})
+	const size = 4 << 20 // more than the host takes ahead of a writer
+	total, entered, release := 0, make(chan struct{}), make(chan struct{})
+	held := writerFunc(func(p []byte) {
+		if total == 0 {
+			close(entered)
+			<-release
+		}
+		total += len(p)
+	})
+	job := submitWith(t, pool, wproto.WithOutput(held, nil), "print", strings.Repeat("x", size))
+	<-entered
+	pause(t, job)
+	require.NoError(t, job.Resume())
+	close(release)
+	testkit.Result[any](t, job)
+	assert.Equal(t, size, total)
 }

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar, overload
 
 from ._method import Method
 from ._session import Application, Session
+from ._streams import write_whole
 from ._wire import Wire
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,6 +77,8 @@ class Worker:
             os.dup2(nothing.fileno(), 0)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
+        write_whole(sys.stdout)
+        write_whole(sys.stderr)
         alarm, ring = os.pipe()
         os.set_blocking(ring, False)
         wire = Wire(source, sink, alarm)
