@@ -294,7 +294,9 @@ final class ThreadTest extends ThreadCase
     {
         $this->assertSame(['crashed', 7], $this->script(<<<'PHP'
             function seven() { return 7; }
-            function parentOf(int $pid) { return (int) explode(' ', strrchr(file_get_contents("/proc/$pid/stat"), ')'))[2]; }
+            function parentOf(int $pid) {
+                return (int) explode(' ', strrchr(file_get_contents("/proc/$pid/stat"), ')'))[2];
+            }
             $first = go('gate');
             posix_kill(parentOf(posix_getpgid($first->getPid())), SIGKILL);
             $first->join();
