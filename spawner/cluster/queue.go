@@ -14,6 +14,7 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +74,8 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Queue, error) {
 	cfg.Lease, cfg.Logger = cmp.Or(cfg.Lease, 30*time.Second), cmp.Or(cfg.Logger, hclog.Default())
 	switch {
 	case !validName.MatchString(cfg.Queue):
-		return nil, errors.New("a queue name has 1 to 64 letters, digits, - or _, and nothing else") // not quoted: it could be a URL with a password
+		shown := cfg.Queue[strings.LastIndexByte(cfg.Queue, '@')+1:] // it could be a URL with a password
+		return nil, fmt.Errorf("a queue name has 1 to 64 letters, digits, - or _, unlike %.80q", shown)
 	case cfg.Retention != 0 && cfg.Retention < time.Second:
 		return nil, fmt.Errorf("retention must be at least 1s, not %v", cfg.Retention)
 	case cfg.Lease < 100*time.Millisecond:
