@@ -35,6 +35,8 @@ func (l Limits) Check(m *Message) *Error {
 		what, code = "result", CodeResultTooLarge
 	case m.Method == MethodItem:
 		what, code, depth = "item", CodeResultTooLarge, min(depth, math.MaxInt32)+1
+	case m.Method == MethodLog:
+		what, depth = "log record", min(depth, math.MaxInt32)+1
 	case !m.Payload.structured():
 		return Errorf(CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", m.Payload.json)
 	}

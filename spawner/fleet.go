@@ -229,7 +229,9 @@ func (s *scheduler) holdStarts() {
 func (s *scheduler) died(m *member, exec executor, crash *wproto.Error) {
 	s.lock()
 	defer s.unlock()
-	unexpected := m.state == serving
+	// A worker can retire between jobs by exiting with 0.
+	left := crash.ExitCode != nil && *crash.ExitCode == 0 && m.served > 0
+	unexpected := m.state == serving && !left
 	m.paused = nil
 	if m.killedFor != "" {
 		crash.Message += ": " + m.killedFor
@@ -237,7 +239,7 @@ func (s *scheduler) died(m *member, exec executor, crash *wproto.Error) {
 	unstarted := s.unsend(m)
 	for i, t := range unstarted {
 		var loss *wproto.Error
-		if wasNext := i == len(unstarted)-1 && len(m.sent) < m.slots; wasNext && m.nextSignal == 0 {
+		if wasNext := i == len(unstarted)-1 && len(m.sent) < m.slots; wasNext && m.nextSignal == 0 && !left {
 			loss = crash
 		}
 		s.requeue(t, loss)

@@ -10,10 +10,7 @@ import (
 	"github.com/wproto/wproto/internal/proc"
 )
 
-const (
-	longestLogLine = 8 << 10
-	tailSize       = 4 << 10
-)
+const longestLogLine = 8 << 10
 
 // output logs one of a worker's streams line by line, and keeps its end for the report of a crash.
 type output struct {
@@ -24,7 +21,7 @@ type output struct {
 
 	mu      sync.Mutex
 	partial []byte // a line that has not ended yet
-	last    []byte
+	last    lastWords
 	buf     []byte
 	owner   *jobOutput // takes the stream in the log's place
 	exited  bool
@@ -60,7 +57,7 @@ func (o *output) read() (int, error) {
 	if n == len(o.buf) && n < 64<<10 { // most streams stay quiet, and need no more
 		defer func() { o.buf = make([]byte, 64<<10) }()
 	}
-	o.last = keepTail(o.last, o.buf[:n])
+	o.last.add(o.buf[:n])
 	if n > 0 && (o.owner == nil || !o.owner.write(o.buf[:n])) {
 		o.log(o.buf[:n])
 	}
@@ -102,7 +99,7 @@ func (o *output) line(line []byte) {
 func (o *output) write(data []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.last = keepTail(o.last, data)
+	o.last.add(data)
 	o.log(data)
 }
 
@@ -130,12 +127,5 @@ func (o *output) logPartial() {
 func (o *output) tail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return string(o.last)
-}
-
-// keepTail appends data to tail, and drops all but the last tailSize bytes.
-func keepTail(tail, data []byte) []byte {
-	data = data[max(len(data)-tailSize, 0):]
-	excess := max(len(tail)+len(data)-tailSize, 0)
-	return append(tail[:copy(tail, tail[excess:])], data...)
+	return o.last.String()
 }

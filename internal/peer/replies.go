@@ -133,6 +133,8 @@ func (l *Link) take(r *received) {
 		fault = l.limits.Check(&r.Message)
 	}
 	switch {
+	case fault != nil && r.fault == nil && r.Method == protocol.MethodLog: // no job fails for the want of one
+		l.hooks.Output([]byte(fault.Message))
 	case fault != nil && r.Reply:
 		l.fail(r.ID, fault)
 	case fault != nil: // it may have been an item, so the job cannot be trusted to be whole, nor to have ended

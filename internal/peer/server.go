@@ -1,7 +1,9 @@
 package peer
 
 import (
+	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -62,8 +64,7 @@ const maxBacklog = 64 << 20
 
 // work takes whichever role is open, until neither is.
 func (s *Server) work() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mu.Lock() // with no deferred Unlock, since a handler can end the goroutine
 	for {
 		switch {
 		case s.canStart():
@@ -84,6 +85,7 @@ func (s *Server) work() {
 			}
 		default:
 			s.checkDone()
+			s.mu.Unlock()
 			return
 		}
 	}
@@ -180,10 +182,27 @@ func (s *Server) startNext() {
 		if x.Request.Timeout > 0 {
 			x.deadline = time.Now().Add(x.Request.Timeout)
 		}
-		s.Handle(x)
+		s.handle(x)
 	}
 	s.mu.Lock()
 	s.starting = false
+}
+
+// ErrGoexit is the error of code that ended its goroutine, as testing's FailNow does.
+var ErrGoexit = errors.New("runtime.Goexit was called")
+
+// handle calls Handle. If that ends the goroutine, its job fails, and the worker retires since no hook has run.
+func (s *Server) handle(x *Exchange) {
+	returned := false
+	defer func() {
+		if !returned {
+			x.Retire()
+			x.Reply(wproto.Outcome{Error: &wproto.Error{Code: protocol.CodeHandler, Message: ErrGoexit.Error(), Trace: string(debug.Stack())}})
+			go s.work()
+		}
+	}()
+	s.Handle(x)
+	returned = true
 }
 
 func (s *Server) takeTicket(id uint64) bool {

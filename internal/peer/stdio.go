@@ -71,11 +71,8 @@ func (s *Server) handshake(m *protocol.Message) {
 	s.limits = protocol.Limits{
 		Line: cmp.Or(stated.Line, assumed.Line), Depth: cmp.Or(stated.Depth, assumed.Depth), Blob: cmp.Or(stated.Blob, assumed.Blob),
 	}.OrDefault()
-	if !s.start(m.ID, hello.Args) {
-		return
-	}
-	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
 
+	// Before the start-up code, whose children must not inherit them.
 	holds := func(fd int) bool { return proc.Claim(fd, proc.Inode(fd), hello.Inodes[fd]) }
 	pipes := slices.Contains(hello.Capabilities, protocol.CapPipes) && holds(protocol.FDIn) && holds(protocol.FDOut)
 	same := func(fd, as int) bool { return hello.Inodes[as] != "" && proc.Inode(fd) == hello.Inodes[as] }
@@ -94,6 +91,10 @@ func (s *Server) handshake(m *protocol.Message) {
 	}
 	able[protocol.CapBulk] = pipes && slices.Contains(hello.Capabilities, protocol.CapBlobs) &&
 		proc.Claim(protocol.FDBulk, proc.SocketInode(protocol.FDBulk), hello.Inodes[protocol.FDBulk])
+	if !s.start(m.ID, hello.Args) {
+		return
+	}
+	s.lines.Limit = s.limits.Min(s.welcome.Limits).Line
 	w := &s.welcome
 	w.Protocol, w.PID = protocol.Version, os.Getpid()
 	w.Capabilities = slices.DeleteFunc(hello.Capabilities, func(c string) bool { return !able[c] })

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -30,6 +32,23 @@ type panicError struct {
 }
 
 func (p *panicError) Error() string { return fmt.Sprint("panic: ", p.value) }
+
+// Unwrap returns the panic's value, if that is an error.
+func (p *panicError) Unwrap() error {
+	err, _ := p.value.(error)
+	return err
+}
+
+// guardApart is guard on a goroutine of its own, so that runtime.Goexit is an error too.
+func guardApart(fn func() error) error {
+	ended := make(chan error, 1)
+	go func() {
+		err := peer.ErrGoexit
+		defer func() { ended <- err }()
+		err = guard(fn)
+	}()
+	return <-ended
+}
 
 // guard returns fn's panic as an error.
 func guard(fn func() error) (err error) {
@@ -58,18 +77,39 @@ func classify(ctx context.Context, err error) *wproto.Error {
 			e.Code = own.Code
 		}
 		e.Permanent = own.Permanent
-		if e.Details, err = protocol.Encode(own.Details); err != nil {
+		e.Details, err = encodeAside(ctx, own.Details)
+		if err != nil {
 			e.Message += " (its details have no JSON form: " + err.Error() + ")"
 		}
 		return e
 	}
+	_, panicked := errors.AsType[*panicError](err)
 	switch {
+	case panicked:
 	case errors.Is(err, context.Canceled) && errors.Is(ctx.Err(), context.Canceled):
 		e.Code = protocol.CodeCancelled
 	case errors.Is(err, context.DeadlineExceeded) && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		e.Code = protocol.CodeTimeout
 	}
 	return e
+}
+
+// encodeAside encodes what goes along with an error or a log record, which must be within the host's limit on depth.
+func encodeAside(ctx context.Context, value any) (wproto.Payload, error) {
+	payload, err := protocol.Encode(value)
+	_, to := from(ctx)
+	if data, _ := payload.Parts(); to != nil && jsonx.Deeper(data, to.Limits().Depth) {
+		return wproto.Payload{}, fmt.Errorf("it nests deeper than the depth limit of %d", to.Limits().Depth)
+	}
+	return payload, err
+}
+
+// firstCause is errors.Unwrap, for an error that joins several too. Its message has them all.
+func firstCause(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && len(joined.Unwrap()) > 0 {
+		return joined.Unwrap()[0]
+	}
+	return errors.Unwrap(err)
 }
 
 // describe returns err's message, type and chain of causes.
@@ -96,7 +136,7 @@ func describe(err error) *wproto.Error {
 		default:
 			*link = &wproto.Error{Message: fmt.Sprint(e), Type: fmt.Sprintf("%T", e)}
 		}
-		link, err = &(*link).Cause, errors.Unwrap(err)
+		link, err = &(*link).Cause, firstCause(err)
 	}
 	return orBlank(top)
 }

@@ -134,7 +134,6 @@ func (l *local) admit(j *localJob) *wproto.Error {
 	l.starting.Do(func() {
 		l.active.Go(func() {
 			defer close(l.ready)
-			l.startErr = errGoexit
 			_, l.startErr = l.worker.start(wproto.Payload{})
 		})
 	})

@@ -46,8 +46,6 @@ const (
 // maxDepth is how deep jobs can nest, as on a default pool.
 const maxDepth = 8
 
-var errGoexit = errors.New("runtime.Goexit was called")
-
 func newLocalJob(ctx context.Context, l *local, parent *localJob, req wproto.Request) *localJob {
 	j := &localJob{
 		local: l, parent: parent, req: req, room: l.room,
@@ -113,7 +111,7 @@ func verdict(ctx context.Context) *wproto.Error {
 
 // run is the job's goroutine.
 func (j *localJob) run() {
-	outcome := wproto.Outcome{Error: peer.Errorf(protocol.CodeCrashed, "job crashed: %v", errGoexit)}
+	outcome := wproto.Outcome{Error: peer.Errorf(protocol.CodeCrashed, "job crashed: %v", peer.ErrGoexit)}
 	defer func() { j.end(outcome) }()
 
 	refusal := j.await(j.claim.turn)

@@ -27,16 +27,16 @@ type logHandler struct {
 
 var levels = map[string]slog.Level{"trace": slog.LevelDebug - 4, "debug": slog.LevelDebug, "warn": slog.LevelWarn, "error": slog.LevelError}
 
-func (h *logHandler) host(ctx context.Context) host {
+// jobOf returns the context that says which job a record belongs to.
+func (h *logHandler) jobOf(ctx context.Context) context.Context {
 	if h.job != nil {
-		ctx = h.job
+		return h.job
 	}
-	_, to := from(ctx)
-	return to
+	return ctx
 }
 
 func (h *logHandler) Enabled(ctx context.Context, level slog.Level) bool {
-	if to := h.host(ctx); to != nil {
+	if _, to := from(h.jobOf(ctx)); to != nil {
 		return level >= levels[to.LogLevel()]
 	}
 	return level >= slog.LevelInfo
@@ -53,8 +53,15 @@ func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
 			record.Level = name
 		}
 	}
+	ctx = h.jobOf(ctx)
+	for name, value := range fields {
+		if _, err := encodeAside(ctx, []any{value}); err != nil { // as deep as it will be among the fields
+			fields[name] = "(" + err.Error() + ")"
+		}
+	}
 	record.Fields, _ = protocol.Encode(fields) // each has been encoded already
-	if to := h.host(ctx); to != nil && to.Push(wproto.Update{Kind: wproto.LogUpdate, Record: record}) == nil {
+	_, to := from(ctx)
+	if to != nil && to.Push(wproto.Update{Kind: wproto.LogUpdate, Record: record}) == nil {
 		return nil
 	}
 	_, err := fmt.Fprintf(os.Stderr, "%s: %q %s\n", record.Level, record.Message, record.Fields)

@@ -59,11 +59,22 @@ func (w *Worker) Run() error {
 	if err != nil {
 		return err
 	}
-	server.Blocking, server.Start = true, w.start
+	var house *housekeeper
+	server.Blocking = true
+	server.Start = func(args wproto.Payload) (protocol.Welcome, error) {
+		welcome, err := w.start(args)
+		house = newHousekeeper()
+		return welcome, err
+	}
 	server.Handle = func(x *peer.Exchange) {
-		outcome, err := w.run(x, &x.Request)
-		if err != nil {
-			reportSpoiled(err)
+		house.enter()
+		outcome, spoiled := w.run(x, &x.Request)
+		if spoiled != nil {
+			reportSpoiled(spoiled)
+			x.Retire()
+		}
+		if untidy := house.leave(); untidy != nil {
+			Logger(x).Warn("the worker retires", "reason", untidy)
 			x.Retire()
 		}
 		x.Reply(outcome)
@@ -82,7 +93,7 @@ func (w *Worker) shutDown() error {
 	if !running || w.OnShutdown == nil {
 		return nil
 	}
-	return guard(w.OnShutdown)
+	return guardApart(w.OnShutdown)
 }
 
 // Main calls Run, prints any error, and exits with the status that the protocol gives for it.
@@ -99,7 +110,7 @@ func (w *Worker) start(args wproto.Payload) (protocol.Welcome, error) {
 		if w.Concurrency < 0 {
 			w.startErr = fmt.Errorf("the worker's Concurrency is %d, and cannot be negative", w.Concurrency)
 		} else if w.OnStart != nil {
-			if err := guard(func() error { return w.OnStart(args) }); err != nil {
+			if err := guardApart(func() error { return w.OnStart(args) }); err != nil {
 				w.startErr = describe(err)
 			}
 		}

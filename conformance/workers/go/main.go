@@ -28,6 +28,7 @@ func main() {
 	notes(w)
 	blobs(w)
 	nested(w)
+	untidy(w)
 	w.Main()
 }
 
@@ -95,7 +96,8 @@ func values(w *worker.Worker) {
 		if p.Kind == "error" {
 			return nil, errors.New("bad byte \xff")
 		}
-		return map[string]any{"nan": math.NaN(), "utf8": "\xff"}[p.Kind], nil
+		buried := map[string]any{"rows": []any{map[string]any{"price": math.NaN()}}}
+		return map[string]any{"nan": math.NaN(), "utf8": "\xff", "infinity": math.Inf(1), "buried": buried}[p.Kind], nil
 	})
 	worker.Handle(w, "repeat", func(_ context.Context, p struct {
 		Text  string
