@@ -8,6 +8,7 @@ use Fiber;
 use Wproto\Exception\LoopException;
 use Wproto\Internal\LoopSelect;
 use Wproto\Internal\LoopWait;
+use Wproto\Internal\Select;
 use Wproto\Internal\TimerHeap;
 
 /**
@@ -155,16 +156,38 @@ final class Loop implements LoopInterface
     }
 
     /**
-     * @internal As readable(), but resume() also ends the wait.
+     * @internal As readable(), for a stream of the SDK's own: resume() also ends the wait, and a stream that is too
+     * high to watch is polled, as by Select::wait().
      * @param resource $stream
      */
     public function suspendOrReadable($stream, ?float $timeout): bool
     {
-        $wait = self::wait('readable');
+        return $this->suspendOrWatch($stream, false, $timeout);
+    }
+
+    /**
+     * @internal As suspendOrReadable(), for a write.
+     * @param resource $stream
+     */
+    public function suspendOrWritable($stream, ?float $timeout): bool
+    {
+        return $this->suspendOrWatch($stream, true, $timeout);
+    }
+
+    /** @param resource $stream */
+    private function suspendOrWatch($stream, bool $write, ?float $timeout): bool
+    {
+        $wait = self::wait($write ? 'writable' : 'readable');
         $id = \spl_object_id($wait->fiber);
         $this->suspended[$id] = $wait;
         try {
-            return $this->watch($wait, $stream, false, $timeout);
+            return $this->watch($wait, $stream, $write, $timeout);
+        } catch (LoopException $error) {
+            if ($wait->result !== Select::TOO_HIGH) {
+                throw $error;
+            }
+            $this->suspend(Select::nap([$stream], $timeout));
+            return true;
         } finally {
             unset($this->suspended[$id]);
         }

@@ -45,7 +45,7 @@ final class FiberRunner extends Runner
                     $this->loop->suspend(0.1);
                 } else {
                     // A signal does not end this wait.
-                    $this->loop->readable($session->reader->stream, 0.1);
+                    $this->loop->suspendOrReadable($session->reader->stream, 0.1);
                 }
             }
         });

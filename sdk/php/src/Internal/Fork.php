@@ -12,8 +12,8 @@ final class Fork
 {
     private const RESULT = '{"jsonrpc":"2.0","id":0,"result":';
     private const ERROR = '{"jsonrpc":"2.0","id":0,"error":';
-    /** The longest wait, in microseconds, for a signal that lands just before it. */
-    private const TICK = 100_000;
+    /** The longest wait, in seconds, for a signal that lands just before it. */
+    private const TICK = 0.1;
     private const SIGNALS = [
         'SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGILL', 'SIGTRAP', 'SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGKILL', 'SIGUSR1',
         'SIGSEGV', 'SIGUSR2', 'SIGPIPE', 'SIGALRM', 'SIGTERM', 'SIGXCPU', 'SIGXFSZ', 'SIGVTALRM', 'SIGPROF', 'SIGSYS',
@@ -108,10 +108,8 @@ final class Fork
     {
         $read = $in->ended ? [$this->reader->stream] : [$this->reader->stream, $in->stream];
         $write = $toWrite ? [$this->reader->stream] : [];
-        return Streams::quietly(static function () use ($read, $write): array {
-            $none = null;
-            return \stream_select($read, $write, $none, 0, self::TICK) ? [$read, (bool) $write] : [[], false];
-        });
+        Select::wait($read, $write, self::TICK);
+        return [$read, $write !== []];
     }
 
     /** Passes on the host's credit, cancellation and answers, and the end of its input. */

@@ -7,7 +7,6 @@ namespace Wproto\Internal;
 /** The streams that fibers wait for, and the one place where the loop blocks. */
 final class LoopSelect
 {
-    private const INTERRUPTED = 'Unable to select [4]';
     /** A longer pause is taken in pieces, so that its microseconds fit the system call. */
     private const LONGEST = 1000.0;
 
@@ -37,21 +36,20 @@ final class LoopSelect
      */
     public function poll(float $seconds): array
     {
-        $micros = (int) \ceil(\min($seconds, self::LONGEST) * 1e6);
         if ($this->watches === []) {
-            if ($micros > 0) {
-                \usleep($micros);
+            if ($seconds > 0) {
+                \usleep((int) \ceil(\min($seconds, self::LONGEST) * 1e6));
             }
             return [];
         }
-        $ready = self::select($this->watches, $micros);
+        $ready = self::select($this->watches, $seconds);
         if (!\is_string($ready)) {
             return $ready;
         }
         // Only the fiber whose stream is at fault gets the error.
         $ended = [];
         foreach ($this->watches as $key => $watch) {
-            $ready = self::select([$key => $watch], 0);
+            $ready = self::select([$key => $watch], 0.0);
             \array_push($ended, ...(\is_string($ready) ? [[$watch[0], $ready]] : $ready));
         }
         return $ended;
@@ -61,7 +59,7 @@ final class LoopSelect
      * @param array<int, array{LoopWait, resource, bool}> $watches
      * @return list<array{LoopWait, true}>|string
      */
-    private static function select(array $watches, int $micros): array|string
+    private static function select(array $watches, float $seconds): array|string
     {
         $reads = $writes = $closed = [];
         foreach ($watches as $key => [$wait, $stream, $write]) {
@@ -76,23 +74,9 @@ final class LoopSelect
         if ($closed !== []) {
             return $closed;
         }
-        $warning = '';
-        $none = null;
-        // Not @, which an application's error handler may ignore.
-        \set_error_handler(static function (int $_, string $message) use (&$warning): bool {
-            $warning = $message;
-            return true;
-        });
-        try {
-            \stream_select($reads, $writes, $none, \intdiv($micros, 1_000_000), $micros % 1_000_000);
-            // @mago-expect analysis:avoid-catching-error
-        } catch (\ValueError $e) {
-            $warning = $warning === '' ? $e->getMessage() : $warning;
-        } finally {
-            \restore_error_handler();
-        }
-        if ($warning !== '') {
-            return \str_contains($warning, self::INTERRUPTED) ? [] : $warning;
+        $problem = Select::attempt($reads, $writes, $seconds);
+        if ($problem !== null) {
+            return $problem;
         }
         $ready = [];
         foreach (\array_keys($reads + $writes) as $key) {

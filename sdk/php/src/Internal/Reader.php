@@ -28,6 +28,8 @@ final class Reader
     private int $skipSpins = 0;
     private int $penalty = 0;
     private readonly \Closure $ignore;
+    /** Whether stream_select() takes the stream. */
+    private bool $watchable;
 
     /**
      * @param resource $stream
@@ -36,6 +38,14 @@ final class Reader
     public function __construct(public mixed $stream, public int $limit, private readonly Controls $controls)
     {
         $this->ignore = static fn (): bool => true;
+        $this->moveTo($stream);
+    }
+
+    /** @param resource $stream where the wire goes on */
+    public function moveTo(mixed $stream): void
+    {
+        $this->stream = $stream;
+        $this->watchable = Select::canWatch($stream);
     }
 
     /**
@@ -94,8 +104,10 @@ final class Reader
         // PHP restarts a read that a signal interrupts, so the waiting is done in select.
         \set_error_handler($this->ignore);
         $micros = $seconds === null ? null : (int) ($seconds * 1e6);
-        $ready = ($micros !== 0 && $this->spin())
-            || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros);
+        $ready = $this->watchable
+            ? ($micros !== 0 && $this->spin())
+                || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros)
+            : $this->wait($seconds);
         $size = $incoming === null ? self::CHUNK : \min($incoming->missing, IncomingBlobs::PIECE);
         $chunk = $ready ? (string) \fread($this->stream, $size) : '';
         \restore_error_handler();
@@ -166,12 +178,16 @@ final class Reader
     private function piece(int $missing): string
     {
         return Streams::quietly(function () use ($missing): string {
-            $read = [$this->stream];
-            $none = null;
-            return $this->spin() || \stream_select($read, $none, $none, null, null)
+            return ($this->watchable && $this->spin()) || $this->wait(null)
                 ? (string) \fread($this->stream, \min($missing, IncomingBlobs::PIECE))
                 : '';
         });
+    }
+
+    private function wait(?float $seconds): bool
+    {
+        [$read, $write] = [[$this->stream], []];
+        return Select::wait($read, $write, $seconds);
     }
 
     /**

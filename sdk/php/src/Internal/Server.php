@@ -199,7 +199,8 @@ final class Server
         $session->limits->refs = $handshake->capabilities['blobs'];
         $reader->blobLimit = $session->limits->refs ? $blob : null;
         if ($handshake->pipes !== null) {
-            [$reader->stream, $session->writer->stream] = $handshake->pipes;
+            $reader->moveTo($handshake->pipes[0]);
+            $session->writer->stream = $handshake->pipes[1];
             $reader->bulk = $session->writer->bulk = $handshake->bulk;
         }
     }

@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-/** Stream calls that may fail, kept from the application's error handler, which could throw or ignore "@". */
+/**
+ * Stream calls that may fail, kept from the application's error handler, which could throw or ignore "@". Waits are in
+ * Select.
+ */
 final class Streams
 {
     public const PIPE = 0o010000;

@@ -134,13 +134,10 @@ final class Writer
     private static function finish(mixed $stream, string $line, int $offset): void
     {
         while ($offset < \strlen($line)) {
-            $written = Streams::quietly(static function () use ($stream, $line, $offset): int|false {
-                $write = [$stream];
-                $none = null;
-                return \stream_select($none, $write, $none, null, null)
-                    ? \fwrite($stream, \substr($line, $offset, 65536))
-                    : 0;
-            });
+            [$read, $write] = [[], [$stream]];
+            $written = Select::wait($read, $write, null)
+                ? Streams::quietly(static fn (): mixed => \fwrite($stream, \substr($line, $offset, 65536)))
+                : 0;
             if ($written === false) {
                 Streams::log('the host has closed the wire');
                 exit(Protocol::EXIT_VIOLATION);
