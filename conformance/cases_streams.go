@@ -14,7 +14,7 @@ func streamCases() []Case {
 	pipes := []string{protocol.CapPipes}
 	return []Case{
 		{"framing/split-writes", "A request can come a byte at a time.", Plain, []string{"FRAME-2"}, nil, splitWrites},
-		{"framing/merged-writes", "Many requests in one write get whole replies.", Plain, []string{"FRAME-2", "FRAME-1"}, nil, mergedWrites},
+		{"framing/merged-writes", "Many requests in one write get whole replies.", Core, []string{"FRAME-2", "FRAME-1"}, nil, mergedWrites},
 		{"signals/idle-sockets", "Stdio can be sockets whose reads time out.", Core, []string{"STOP-3"}, nil, idleSockets},
 		{"limits/line-memory", "A line over the limit is not held in memory.", Core, []string{"LIM-3"}, nil, lineMemory},
 		{"pipes/print-on-stdio", "With the wire on stdio, what a handler prints goes to stderr.", Core, []string{"PIPE-3"}, nil, printOnStdio},

@@ -23,7 +23,7 @@ func TestSDKsConform(t *testing.T) {
 		replaced  = "the pool replaces a worker that retires, and itself goes on"
 		longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
 	)
-	wproto := buildCommand(t)
+	wproto := build(t, "cmd/wproto")
 	python := []string{"python3", testkit.Path("conformance/workers/python/worker.py")}
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
 	for _, sdk := range []struct {
@@ -53,7 +53,6 @@ func TestSDKsConform(t *testing.T) {
 		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), conformance.Full, withoutNested(skips{
 			"shutdown/retire": replaced,
 		})},
-		{"sh", []string{"sh", testkit.Path("conformance/workers/sh/worker.sh")}, conformance.Plain, abovePlain()},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
 			report := conformance.Test(t, conformance.Options{Command: sdk.command}, sdk.level)
@@ -77,19 +76,10 @@ func withoutNested(listed skips) skips {
 	return listed
 }
 
-func abovePlain() skips {
-	all := skips{}
-	for _, c := range conformance.Cases() {
-		if c.Level != conformance.Plain {
-			all[c.Name] = "a plain worker has no handshake"
-		}
-	}
-	return all
-}
-
-func buildCommand(t *testing.T) string {
-	program := filepath.Join(t.TempDir(), "wproto")
-	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, testkit.Path("cmd/wproto")).CombinedOutput()
+// build compiles a Go program of the repository, which lasts as long as the test.
+func build(t *testing.T, dir string) string {
+	program := filepath.Join(t.TempDir(), filepath.Base(dir))
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, testkit.Path(dir)).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return program
 }

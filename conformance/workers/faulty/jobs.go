@@ -199,10 +199,13 @@ func takeTicket(id int64) bool {
 func reply(m *message, result any, bad *failure, withBlobs bool) frame {
 	fields := object{"id": m.id}
 	if number, ok := m.id.(json.Number); ok && m.method != "rpc.initialize" {
-		if on("JOB-2/float-id") {
+		switch {
+		case on("JOB-2/float-id"):
 			fields["id"], _ = number.Float64()
-		} else if on("JOB-2/string-id") {
+		case on("JOB-2/string-id"):
 			fields["id"] = number.String()
+		case on("JOB-2/32-bit-id"):
+			fields["id"] = int32(integer(number))
 		}
 	}
 	if retiring && bad != notStarted && !on("STOP-4/does-not-say") {
