@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -20,7 +19,6 @@ type starter struct {
 	name, source string
 	interpreter  string // empty for Go
 	sdk          string // the directory of sdk.Sources to copy; empty for Go
-	extra        fileSet
 }
 
 var starters = map[string]starter{
@@ -49,7 +47,6 @@ worker.run()
 `},
 	"node": {
 		name: "worker.mjs", interpreter: "node", sdk: "node/src",
-		extra: fileSet{"wproto/package.json": []byte(`{ "type": "module" }` + "\n")},
 		source: `import { Worker } from './wproto/index.js';
 
 const worker = new Worker();
@@ -84,7 +81,6 @@ func (s starter) files(clone string) (fileSet, error) {
 	if s.sdk == "" {
 		return files, files.addModule(clone)
 	}
-	maps.Copy(files, s.extra)
 	return files, fs.WalkDir(sdk.Sources, s.sdk, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			files["wproto"+strings.TrimPrefix(path, s.sdk)], err = sdk.Sources.ReadFile(path)

@@ -1,12 +1,14 @@
-import { randomBytes } from 'node:crypto';
-import { Code, Refusal, messageOf } from './errors.js';
-import { Float } from './json.js';
+'use strict';
+
+const { randomBytes } = require('node:crypto');
+const { Code, Refusal, messageOf } = require('./errors.js');
+const { Float } = require('./json.js');
 
 /** Stands for a number on its way through JSON.stringify. */
 const marker = randomBytes(9).toString('base64url');
 
 /** Encodes the values of one message, and collects its blobs. */
-export class Encoder {
+class Encoder {
   /** @type {{ref: string, bytes: Uint8Array}[]} */
   blobs = [];
   blobBytes = 0;
@@ -100,3 +102,5 @@ export class Encoder {
     return ref;
   }
 }
+
+module.exports = { Encoder };

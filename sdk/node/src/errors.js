@@ -1,14 +1,16 @@
-import { format } from 'node:util';
+'use strict';
+
+const { format } = require('node:util');
 
 /** The error codes of docs/spec.md that a worker sends. */
-export const Code = Object.freeze({
+const Code = Object.freeze({
   parse: -32700, request: -32600, method: -32601, params: -32602, handler: -32000,
   notStarted: -32040, startUp: -32041, version: -32042, resultLimit: -32043, unencodable: -32044,
   crashed: -32050, cancelled: -32052, requestLimit: -32055,
 });
 
 /** An error with a code or details of the handler's choice. */
-export class JobError extends Error {
+class JobError extends Error {
   name = 'JobError';
 
   /**
@@ -25,7 +27,7 @@ export class JobError extends Error {
 }
 
 /** The error that another job ended with. */
-export class JobFailed extends Error {
+class JobFailed extends Error {
   name = 'JobFailed';
 
   /** @param {{code: number, message: string, data?: any}} error */
@@ -37,7 +39,7 @@ export class JobFailed extends Error {
 }
 
 /** An error of the protocol's own, whose reserved code is sent as it is. */
-export class Refusal extends Error {
+class Refusal extends Error {
   /** @param {number} code @param {string} message @param {object} [data] */
   constructor(code, message, data) {
     super(message);
@@ -47,14 +49,14 @@ export class Refusal extends Error {
 }
 
 /** @param {unknown} error */
-export const messageOf = (error) => error instanceof Error ? String(error.message) : format('%s', error);
+const messageOf = (error) => error instanceof Error ? String(error.message) : format('%s', error);
 
 /**
  * Returns the error object of a reply.
  * @param {unknown} error
  * @returns {{code: number, message: string, data?: object}}
  */
-export function errorObject(error) {
+function errorObject(error) {
   if (error instanceof Refusal) return { code: error.code, message: error.message, data: error.data };
   const chosen = error instanceof JobError && Number.isSafeInteger(error.code) ? error.code : 0;
   const allowed = chosen === Code.params || chosen < -32768 || (chosen > -32000 && chosen !== 0);
@@ -79,3 +81,5 @@ function causeOf(error, causes) {
   const data = error instanceof JobFailed ? { ...error.data, code: error.code } : dataOf(error, causes);
   return { ...data, message: messageOf(error).toWellFormed() };
 }
+
+module.exports = { Code, JobError, JobFailed, Refusal, errorObject, messageOf };

@@ -1,4 +1,5 @@
 // What the worker and its host agree on in rpc.initialize.
+'use strict';
 
 const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 
@@ -6,13 +7,13 @@ const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 const needs = { output: ['pipes'], bulk: ['pipes', 'blobs'] };
 
 /** Takes on the host's limits and log level. @param {import('./session.js').Session} session @param {any} params */
-export function adopt(session, { limits, log_level: logLevel }) {
+function adopt(session, { limits, log_level: logLevel }) {
   for (const name of /** @type {const} */ (['line', 'depth', 'blob'])) if (limits?.[name] > 0) session.limits[name] = Number(limits[name]);
   session.logLevel = logLevel ?? session.logLevel;
 }
 
 /** Answers the handshake, and puts the capabilities into effect. @param {import('./job.js').Job} request */
-export function welcome({ session, key, params }) {
+function welcome({ session, key, params }) {
   const { port, reader, writer } = session;
   const offered = Array.isArray(params.capabilities) ? params.capabilities : [];
   const usable = [...portable, ...port.offer?.(params.inodes) ?? []].filter((name) => offered.includes(name));
@@ -25,3 +26,5 @@ export function welcome({ session, key, params }) {
   if (capabilities.includes('bulk')) [reader.bulk, writer.bulk] = [port.bulk?.read, port.bulk?.write];
   if (capabilities.includes('pipes')) port.usePipes?.();
 }
+
+module.exports = { adopt, welcome };

@@ -1,13 +1,14 @@
-import { callLocally } from './local.js';
-import { declare } from './params.js';
-import { serve } from './process.js';
+'use strict';
 
-export { JobError, JobFailed } from './errors.js';
-export { Float } from './json.js';
+const { JobError, JobFailed } = require('./errors.js');
+const { Float } = require('./json.js');
+const { callLocally } = require('./local.js');
+const { declare } = require('./params.js');
+const { serve } = require('./process.js');
 
 /** @typedef {import('./types.js').Handler} Handler */
 
-export class Worker {
+class Worker {
   /** @type {Map<string, import('./session.js').Method>} */
   #methods = new Map();
   #options;
@@ -39,3 +40,5 @@ export class Worker {
     return callLocally(this.#methods, this.#options, method, params, options);
   }
 }
+
+module.exports = { Float, JobError, JobFailed, Worker };

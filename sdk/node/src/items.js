@@ -1,10 +1,12 @@
-import { Encoder } from './encoder.js';
+'use strict';
+
+const { Encoder } = require('./encoder.js');
 
 /**
  * Runs a generator, and returns the job's result: its return value if the items are streamed, and else their list.
  * @param {import('./job.js').Job} job @param {Generator | AsyncGenerator} generator
  */
-export async function drain(job, generator) {
+async function drain(job, generator) {
   const { session } = job;
   const { writer } = session;
   const streamed = job.credit !== undefined && job.id !== undefined && !job.batch && session.capabilities.has('items');
@@ -37,3 +39,5 @@ export async function drain(job, generator) {
     await generator.return(undefined);
   }
 }
+
+module.exports = { drain };

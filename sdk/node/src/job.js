@@ -1,12 +1,14 @@
-import { Encoder } from './encoder.js';
-import { Code, Refusal } from './errors.js';
+'use strict';
+
+const { Encoder } = require('./encoder.js');
+const { Code, Refusal } = require('./errors.js');
 
 /** @typedef {import('./session.js').Session} Session */
 
 const levels = ['trace', 'debug', 'info', 'warn', 'error'];
 
 /** A job's context. Handlers see the part that types.d.ts declares. */
-export class Job {
+class Job {
   started = 0;
   cancelled = false;
   answered = false;
@@ -99,3 +101,5 @@ export class Job {
     return result;
   }
 }
+
+module.exports = { Job };

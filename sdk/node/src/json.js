@@ -1,10 +1,11 @@
 // Parsing that keeps what JSON.parse loses: 64-bit integers and 1.0.
+'use strict';
 
 /** A number that is sent with a fraction even when it is whole, as in 1.0. */
-export class Float extends Number {}
+class Float extends Number {}
 
 /** @param {unknown} value @returns {value is Record<string, any>} */
-export const isObject = (value) => typeof value === 'object' && value !== null && value.constructor !== Float
+const isObject = (value) => typeof value === 'object' && value !== null && value.constructor !== Float
   && !Array.isArray(value) && !(value instanceof Uint8Array);
 
 /** Above every integer of nine digits. */
@@ -19,7 +20,7 @@ const [quote, backslash, zero, nine, minus, plus, dot, e, E] = Buffer.from('"\\0
  * @param {string} text @param {unknown} value what JSON.parse gave @param {number} depth
  * @param {boolean} floats whether 1.0 is to differ from 1
  */
-export const needsCare = (text, value, depth, floats) =>
+const needsCare = (text, value, depth, floats) =>
   holdsHugeNumber(value, depth) || (text.includes('\\u') && surrogate.test(text)) || (floats && maybeFloat.test(text));
 
 /** @param {any} value @param {number} depth @returns {boolean} */
@@ -42,7 +43,7 @@ function holdsHugeNumber(value, depth) {
  * and a number that is out of range Infinity.
  * @param {string} text @param {number} depth
  */
-export function parseExactly(text, depth) {
+function parseExactly(text, depth) {
   if (surrogate.test(text) && text.match(escape)?.some((found) => found.length === 4)) throw new SyntaxError('half a surrogate pair');
   const { marked, numbers } = markNumbers(text);
   return mapLeaves(JSON.parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
@@ -88,7 +89,7 @@ function exactNumber(text, fraction) {
  * Replaces, in place, each value that is not an array or an object. Throws a RangeError if those nest deeper than depth.
  * @param {any} value @param {number} depth @param {(leaf: any) => unknown} change @returns {any}
  */
-export function mapLeaves(value, depth, change) {
+function mapLeaves(value, depth, change) {
   const list = Array.isArray(value);
   if (!list && !isObject(value)) return change(value);
   if (depth <= 0) throw new RangeError('nested too deep');
@@ -98,7 +99,9 @@ export function mapLeaves(value, depth, change) {
 }
 
 /** @param {unknown} leaf */
-export const unbox = (leaf) => leaf instanceof Float ? leaf.valueOf() : leaf;
+const unbox = (leaf) => leaf instanceof Float ? leaf.valueOf() : leaf;
 
 /** Makes each Float in a result a number, unless the method that gets it is exact. @param {unknown} result @param {{exact: boolean}} [method] */
-export const resultFor = (result, method) => method?.exact ? result : mapLeaves(result, Infinity, unbox);
+const resultFor = (result, method) => method?.exact ? result : mapLeaves(result, Infinity, unbox);
+
+module.exports = { Float, isObject, mapLeaves, needsCare, parseExactly, resultFor, unbox };

@@ -1,15 +1,17 @@
-import { JobFailed } from './errors.js';
-import { resultFor } from './json.js';
-import { Reader, defaultLimits } from './reader.js';
-import { Session } from './session.js';
-import { Writer } from './writer.js';
+'use strict';
+
+const { JobFailed } = require('./errors.js');
+const { resultFor } = require('./json.js');
+const { Reader, defaultLimits } = require('./reader.js');
+const { Session } = require('./session.js');
+const { Writer } = require('./writer.js');
 
 /**
  * Plays the host for one job, in memory.
  * @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options
  * @param {string} method @param {unknown} params @param {import('./types.js').TestOptions} test
  */
-export async function callLocally(methods, options, method, params, { args, meta = {}, signal, onProgress, onLog }) {
+async function callLocally(methods, options, method, params, { args, meta = {}, signal, onProgress, onLog }) {
   /** @type {any[]} */
   const messages = [];
   const reader = new Reader(defaultLimits, (message) => {
@@ -36,3 +38,5 @@ export async function callLocally(methods, options, method, params, { args, meta
   if (status !== 0) throw new Error('onShutdown failed');
   return resultFor(result, methods.get(method));
 }
+
+module.exports = { callLocally };

@@ -1,9 +1,11 @@
-import { Encoder } from './encoder.js';
-import { JobFailed } from './errors.js';
-import { resultFor } from './json.js';
+'use strict';
+
+const { Encoder } = require('./encoder.js');
+const { JobFailed } = require('./errors.js');
+const { resultFor } = require('./json.js');
 
 /** The jobs that running jobs have started. */
-export class Nested {
+class Nested {
   #last = 0;
   /** @type {Map<number, {resolve: (result: unknown) => void, reject: (error: unknown) => void}>} */
   #waiting = new Map();
@@ -51,3 +53,5 @@ export class Nested {
     for (const { reject } of this.#waiting.values()) reject(new Error('the input ended before the nested job did'));
   }
 }
+
+module.exports = { Nested };

@@ -1,5 +1,7 @@
-import { Code, Refusal } from './errors.js';
-import { Float, isObject, mapLeaves, unbox } from './json.js';
+'use strict';
+
+const { Code, Refusal } = require('./errors.js');
+const { Float, isObject, mapLeaves, unbox } = require('./json.js');
 
 /** @type {Record<string, (value: any) => boolean>} */
 const types = {
@@ -17,7 +19,7 @@ const types = {
 /** @typedef {{name: string, type: string, required: boolean}} Param */
 
 /** @param {Record<string, string>} declared @returns {Param[]} */
-export function declare(declared) {
+function declare(declared) {
   return Object.entries(declared).map(([name, text]) => {
     const type = text.replace(/\?$/, '');
     if (!Object.hasOwn(types, type.replace(/\[]$/, ''))) {
@@ -31,7 +33,7 @@ export function declare(declared) {
 const invalid = (param, fault) => new Refusal(Code.params, `invalid params: ${param} ${fault}`, { param });
 
 /** Refuses numbers that are out of range and, unless exact, makes each Float a number. @param {unknown} params @param {boolean} exact */
-export function settleNumbers(params, exact) {
+function settleNumbers(params, exact) {
   mapLeaves(params, Infinity, (leaf) => {
     if (leaf === Infinity || leaf === -Infinity) throw new Refusal(Code.params, 'invalid params: a number is out of range');
     return exact ? leaf : unbox(leaf);
@@ -39,7 +41,7 @@ export function settleNumbers(params, exact) {
 }
 
 /** Returns the params by name, or throws a Refusal. @param {Param[]} declared @param {any} params */
-export function bind(declared, params) {
+function bind(declared, params) {
   const positional = Array.isArray(params);
   if (positional && params.length > declared.length) {
     throw new Refusal(Code.params, `invalid params: got ${params.length}, and the method takes ${declared.length}`);
@@ -67,3 +69,5 @@ function convert(value, type, name) {
   if (!types[type]?.(value)) throw invalid(name, `must be of type ${type}`);
   return value;
 }
+
+module.exports = { bind, declare, settleNumbers };

@@ -1,8 +1,10 @@
 // Connects a session to this process: its descriptors, its signals and its end.
-import { fstatSync, readSync, writeSync } from 'node:fs';
-import { Socket } from 'node:net';
-import { isatty } from 'node:tty';
-import { Session } from './session.js';
+'use strict';
+
+const { fstatSync, readSync, writeSync } = require('node:fs');
+const { Socket } = require('node:net');
+const { isatty } = require('node:tty');
+const { Session } = require('./session.js');
 
 /** @param {unknown} error */
 const codeOf = (error) => /** @type {NodeJS.ErrnoException} */ (error).code;
@@ -86,7 +88,7 @@ To run a job: wproto call METHOD -- ${command}`);
 }
 
 /** @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options */
-export function serve(methods, options) {
+function serve(methods, options) {
   const { stdout, stderr } = process;
   // Node queues what a full pipe does not take, and a job's output has to be out before its reply.
   for (const stream of [stdout, stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
@@ -118,3 +120,5 @@ export function serve(methods, options) {
   process.on('uncaughtException', crash);
   process.on('beforeExit', () => crash(new Error('a handler or a hook waits for a promise that can never settle')));
 }
+
+module.exports = { serve };

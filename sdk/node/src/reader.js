@@ -1,20 +1,22 @@
-import buffer, { isAscii, isUtf8 } from 'node:buffer';
-import { Code, Refusal, messageOf } from './errors.js';
-import { mapLeaves, needsCare, parseExactly } from './json.js';
+'use strict';
+
+const { isAscii, isUtf8, transcode } = require('node:buffer');
+const { Code, Refusal, messageOf } = require('./errors.js');
+const { mapLeaves, needsCare, parseExactly } = require('./json.js');
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
 /** @type {Readonly<Limits>} */
-export const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1 << 30 });
+const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1 << 30 });
 
 /** A message's blobs go on the bulk socket from this size. */
-export const bulkSize = 65536;
+const bulkSize = 65536;
 
 /** Decodes valid UTF-8. On long text beyond ASCII, transcode is several times as fast, where Node has it. @param {Buffer} bytes */
-const decode = (bytes) => !buffer.transcode || isAscii(bytes) ? bytes.toString() : buffer.transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
+const decode = (bytes) => !transcode || isAscii(bytes) ? bytes.toString() : transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
 
 /** Turns chunks of the wire into messages. It keeps no reference to a chunk. */
-export class Reader {
+class Reader {
   /** Whether 1.0 is to be a Float in a message, which takes a closer look. @type {(method: string) => boolean} */
   floats = () => true;
   /** Reads from the bulk socket, if that is in effect, and returns 0 at its end. @type {((into: Buffer) => number) | undefined} */
@@ -137,3 +139,5 @@ export class Reader {
     this.deliver(message, careful, refusal);
   }
 }
+
+module.exports = { Reader, bulkSize, defaultLimits };

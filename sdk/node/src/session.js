@@ -1,13 +1,15 @@
-import { setImmediate } from 'node:timers/promises';
-import { Code, Refusal, errorObject, messageOf } from './errors.js';
-import { adopt, welcome } from './handshake.js';
-import { drain } from './items.js';
-import { Job } from './job.js';
-import { isObject } from './json.js';
-import { Nested } from './nested.js';
-import { bind, settleNumbers } from './params.js';
-import { Reader, defaultLimits } from './reader.js';
-import { Writer } from './writer.js';
+'use strict';
+
+const { setImmediate } = require('node:timers/promises');
+const { Code, Refusal, errorObject, messageOf } = require('./errors.js');
+const { adopt, welcome } = require('./handshake.js');
+const { drain } = require('./items.js');
+const { Job } = require('./job.js');
+const { isObject } = require('./json.js');
+const { Nested } = require('./nested.js');
+const { bind, settleNumbers } = require('./params.js');
+const { Reader, defaultLimits } = require('./reader.js');
+const { Writer } = require('./writer.js');
 
 /**
  * @typedef {object} Port what a session needs from its process
@@ -30,7 +32,7 @@ const validId = (id) => id === null || typeof id === 'string' || typeof id === '
 const isGenerator = (value) => typeof value?.next === 'function' && typeof value.return === 'function';
 
 /** One conversation with a host: gives each request its turn and exactly one reply. */
-export class Session {
+class Session {
   /** @type {Set<string>} */
   capabilities = new Set();
   logLevel = 'info';
@@ -295,3 +297,5 @@ export class Session {
     this.port.exit(status);
   }
 }
+
+module.exports = { Session };

@@ -1,9 +1,11 @@
-import { Encoder } from './encoder.js';
-import { Code, Refusal, errorObject } from './errors.js';
-import { bulkSize } from './reader.js';
+'use strict';
+
+const { Encoder } = require('./encoder.js');
+const { Code, Refusal, errorObject } = require('./errors.js');
+const { bulkSize } = require('./reader.js');
 
 /** Encodes messages within the limits, and writes each one whole. */
-export class Writer {
+class Writer {
   /** Whether binary data goes as blobs. */
   refs = false;
   /** Writes to the bulk socket, if that is in effect. @type {((bytes: Uint8Array) => void) | undefined} */
@@ -64,3 +66,5 @@ export class Writer {
     for (const { bytes } of blobs) write(bytes);
   }
 }
+
+module.exports = { Writer };
