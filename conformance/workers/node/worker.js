@@ -1,5 +1,6 @@
 // The test worker for the Node SDK. Its argument, if any, is its concurrency.
-import { appendFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { appendFileSync, fstatSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { JobError, Worker } from 'wproto';
 
@@ -24,7 +25,7 @@ method('fail', { message: 'string', code: 'integer?', permanent: 'boolean?' }, (
 });
 method('unencodable', { kind: 'string' }, ({ kind }) => {
   if (kind === 'error') throw new Error('half a pair: \ud800');
-  return kind === 'nan' ? NaN : '\ud800';
+  return { nan: NaN, infinity: Infinity, buried: { rows: [{ price: NaN }] }, utf8: '\ud800' }[kind];
 });
 method('repeat', { text: 'string', count: 'integer' }, ({ text, count }) => text.repeat(count));
 method('nest', { depth: 'integer' }, ({ depth }) => JSON.parse('['.repeat(depth) + ']'.repeat(depth)));
@@ -74,5 +75,26 @@ method('bytes', { size: 'integer' }, ({ size }) => Buffer.alloc(size).map((_, i)
 method('delegate', { method: 'string', params: 'any?', pool: 'string?', copies: 'integer?' }, async ({ method, params, pool, copies = 1 }, job) => {
   const results = await Promise.all(Array.from({ length: copies }, () => job.call(method, params, { pool: pool || undefined })));
   return results.at(-1);
+});
+method('inherited', {}, () => [3, 4, 5, 6].filter((fd) => {
+  const [inode] = execFileSync('sh', ['-c', `ls -Ldi /dev/fd/${fd} 2>/dev/null || :`], { encoding: 'utf8' }).match(/\d+/) ?? [];
+  return inode !== undefined && inode === `${fstatSync(fd, { bigint: true }).ino}`;
+}));
+method('quit', {}, () => {
+  setInterval(() => {}, 1000);
+  process.exit();
+});
+method('chdir', { path: 'string' }, ({ path }) => process.chdir(path));
+method('cwd', {}, () => process.cwd());
+method('close_streams', {}, () => {
+  process.stdout.end();
+  process.stderr.end();
+});
+method('leave', { ms: 'number' }, ({ ms }) => {
+  setTimeout(ms).then(() => { throw new Error('left behind'); });
+});
+method('reuse', { count: 'integer' }, function* ({ count }) {
+  const buffer = Buffer.alloc(3);
+  for (let i = 0; i < count; i++) yield buffer.fill(i);
 });
 worker.run();

@@ -1,11 +1,53 @@
 'use strict';
 
 const { randomBytes } = require('node:crypto');
+const { types } = require('node:util');
+const { opaque } = require('./classes.js');
 const { Code, Refusal, messageOf } = require('./errors.js');
-const { Float } = require('./json.js');
+const { Float, pathOf, stringify } = require('./json.js');
+const { describe } = require('./log.js');
 
-/** Stands for a number on its way through JSON.stringify. */
+/** Stands for a piece of JSON text on its way through JSON.stringify. */
 const marker = randomBytes(9).toString('base64url');
+
+/** JSON text that is sent as it is. */
+class Raw {
+  /** @param {string} text */
+  constructor(text) { this.text = text; }
+}
+
+/** Why a value cannot be sent. It gathers its place as it unwinds the walk, so a walk that succeeds keeps no path. */
+class Fault {
+  /** From the inside out. @type {{holder: object, key: string | number}[]} */
+  steps = [];
+
+  /** @param {string} what */
+  constructor(what) { this.what = what; }
+
+  /** @param {unknown} error a Fault, or what a getter or a toJSON method threw */
+  static of(error) { return error instanceof Fault ? error : new Fault(`threw when it was read: ${messageOf(error)}`); }
+
+  /** @param {object} holder @param {string | number} key */
+  within(holder, key) {
+    this.steps.push({ holder, key });
+    return this;
+  }
+
+  /** @param {string} name @param {number} limit */
+  refusal(name, limit) {
+    const steps = this.steps.toReversed();
+    const keys = steps.map(({ key }) => key);
+    if (this.what !== tooDeep) return new Refusal(Code.unencodable, `no JSON form: ${pathOf(name, keys)} ${this.what}`);
+    const seen = new Set();
+    for (const [i, { holder }] of steps.entries()) {
+      if (seen.has(holder)) return new Refusal(Code.unencodable, `no JSON form: ${pathOf(name, keys.slice(0, i))} is a circular reference`);
+      seen.add(holder);
+    }
+    return new Refusal(Code.resultLimit, `${name} nests deeper than the depth limit of ${limit}`);
+  }
+}
+
+const tooDeep = 'nests too deep';
 
 /** Encodes the values of one message, and collects its blobs. */
 class Encoder {
@@ -14,7 +56,7 @@ class Encoder {
   blobBytes = 0;
   text = '';
   /** What the markers stand for, in order. @type {string[] | undefined} */
-  #numbers;
+  #texts;
 
   /** @param {number} depth @param {boolean} refs whether binary data goes as blobs, and not as base64 */
   constructor(depth, refs) {
@@ -22,15 +64,21 @@ class Encoder {
     this.refs = refs;
   }
 
-  /** Throws a Refusal for a value that is too deep or has no JSON form. @param {unknown} value */
-  encode(value, depth = this.depth) {
-    this.#numbers = undefined;
+  /**
+   * Throws a Refusal for a value that is too deep or has no JSON form.
+   * @param {unknown} value @param {string} name what a Refusal calls it
+   */
+  encode(value, name, depth = this.depth) {
+    this.#texts = undefined;
     try {
-      const text = JSON.stringify(this.#plain(value, depth)) ?? 'null';
-      const numbers = this.#numbers;
-      return numbers ? text.split(`"${marker}"`).reduce((done, next, i) => done + numbers[i - 1] + next) : text;
+      const text = stringify(this.#plain(value, depth)) ?? 'null';
+      const texts = this.#texts;
+      return texts ? text.split(`"${marker}"`).reduce((done, next, i) => done + texts[i - 1] + next) : text;
     } catch (error) {
-      throw error instanceof Refusal ? error : new Refusal(Code.unencodable, `no JSON form: ${messageOf(error)}`);
+      if (error instanceof RangeError && error.message === 'Invalid string length') {
+        throw new Refusal(Code.resultLimit, `${name} is over Node's limit on the length of a string`);
+      }
+      throw Fault.of(error).refusal(name, this.depth);
     }
   }
 
@@ -41,55 +89,89 @@ class Encoder {
   }
 
   /**
-   * Returns what JSON.stringify is to get for the value: itself, or a copy in which some parts have stand-ins.
+   * Returns a copy for JSON.stringify, in which some parts have stand-ins. Each part of the value is read once.
    * @param {any} value @param {number} depth @returns {unknown}
    */
   #plain(value, depth) {
     if (typeof value === 'string') {
-      if (!value.isWellFormed()) throw new TypeError('a string holds half a surrogate pair');
+      if (!value.isWellFormed()) throw new Fault('is a string that holds half a surrogate pair');
       return value;
     }
     if (typeof value === 'number') {
-      if (!Number.isFinite(value)) throw new TypeError(`the number ${value}`);
-      return Math.abs(value) > Number.MAX_SAFE_INTEGER ? this.#number(value.toExponential()) : value;
+      if (value !== 0 && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
+      if (value === 0) return Object.is(value, -0) ? this.#raw('-0') : 0;
+      if (!Number.isFinite(value)) throw new Fault(`is the number ${value}`);
+      return this.#raw(value.toExponential());
     }
     if (typeof value === 'object') return value && this.#object(value, depth);
-    if (typeof value === 'bigint') return this.#number(`${value}`);
     if (typeof value === 'boolean' || value === undefined) return value;
-    throw new TypeError(`a ${typeof value}`);
+    if (typeof value === 'bigint') return this.#raw(`${value}`);
+    throw new Fault(`is a ${typeof value}`);
+  }
+
+  /** @param {any} value @param {number} depth @returns {unknown} */
+  #object(value, depth) {
+    const { toJSON } = value;
+    // A toJSON on the prototype of all arrays or objects is nobody's choice for this one.
+    if (typeof toJSON === 'function' && toJSON !== /** @type {any} */ ([]).toJSON && !(value instanceof Uint8Array)) {
+      if (types.isDate(value) && Number.isNaN(value.getTime())) throw new Fault('is an invalid Date');
+      const form = toJSON.call(value);
+      if (form !== value) return this.#plain(form, depth);
+    }
+    if (Array.isArray(value)) return this.#elements(value, depth);
+    return Object.getPrototypeOf(value) === Object.prototype ? this.#members(value, depth) : this.#instance(value, depth);
   }
 
   /** @param {any} value @param {number} depth */
-  #object(value, depth) {
+  #instance(value, depth) {
     if (value instanceof Uint8Array) return this.#blob(value);
-    if (value instanceof Number) {
-      const number = value.valueOf();
-      return value instanceof Float && Number.isSafeInteger(number) ? this.#number(`${number}.0`) : this.#plain(number, depth);
+    if (value instanceof Raw) return this.#raw(value.text);
+    if (value instanceof Number || value instanceof String || value instanceof Boolean) {
+      const inner = value.valueOf();
+      if (!(value instanceof Float && Number.isSafeInteger(inner))) return this.#plain(inner, depth);
+      return this.#raw(Object.is(inner, -0) ? '-0.0' : `${inner}.0`);
     }
-    if (typeof value.toJSON === 'function') return this.#plain(value.toJSON(), depth);
-    if (depth <= 0) throw new Refusal(Code.resultLimit, `the value nests deeper than the depth limit of ${this.depth}`);
-    let copy;
-    if (Array.isArray(value)) {
-      for (let i = 0; i < value.length; i++) {
-        const element = value[i], plain = this.#plain(element, depth - 1);
-        if (plain !== element) (copy ??= [...value])[i] = plain;
-      }
-      return copy ?? value;
-    }
-    // A Map, a Set or a Promise would silently become {}.
-    if (value[Symbol.toStringTag]) throw new TypeError(`a ${value[Symbol.toStringTag]}`);
-    for (const key in value) {
-      if (!Object.prototype.hasOwnProperty.call(value, key)) continue; // within for-in, V8 makes this form free
-      this.#plain(key, depth);
-      const member = value[key], plain = this.#plain(member, depth - 1);
-      if (plain !== member) (copy ??= { ...value })[key] = plain;
-    }
-    return copy ?? value;
+    const what = opaque(value);
+    if (what) throw new Fault(`is ${what}`);
+    return this.#members(value, depth);
   }
 
-  /** Returns a stand-in for a number that JSON.stringify would not spell so. @param {string} text */
-  #number(text) {
-    (this.#numbers ??= []).push(text);
+  /** @param {unknown[]} value @param {number} depth */
+  #elements(value, depth) {
+    if (depth <= 0) throw new Fault(tooDeep);
+    const copy = new Array(value.length);
+    let i = 0;
+    try {
+      for (; i < copy.length; i++) copy[i] = this.#plain(value[i], depth - 1);
+    } catch (error) {
+      throw Fault.of(error).within(value, i);
+    }
+    return copy;
+  }
+
+  /** @param {Record<string, unknown>} value @param {number} depth */
+  #members(value, depth) {
+    if (depth <= 0) throw new Fault(tooDeep);
+    const copy = { ...value };
+    let at = '';
+    try {
+      for (const key in copy) {
+        if (!Object.prototype.hasOwnProperty.call(copy, key)) continue; // within for-in, V8 makes this form free
+        at = key;
+        if (!key.isWellFormed()) throw new Fault('has a key that holds half a surrogate pair');
+        const member = copy[key];
+        const plain = this.#plain(member, depth - 1);
+        if (plain !== member) copy[key] = plain;
+      }
+    } catch (error) {
+      throw Fault.of(error).within(value, at);
+    }
+    return copy;
+  }
+
+  /** Returns a stand-in for what JSON.stringify would not spell so. @param {string} text */
+  #raw(text) {
+    (this.#texts ??= []).push(text);
     return marker;
   }
 
@@ -103,4 +185,18 @@ class Encoder {
   }
 }
 
-module.exports = { Encoder };
+/** Encodes a value that must not fail its job: one that cannot be sent is described. @param {unknown} value @param {number} depth */
+function orDescription(value, depth) {
+  try {
+    return value === undefined ? undefined : new Raw(new Encoder(depth, false).encode(value, 'value'));
+  } catch {
+    return describe(value);
+  }
+}
+
+/** Copies blobs that are sent later, since their owner can refill them. @param {Encoder['blobs']} blobs */
+function keep(blobs, from = 0) {
+  for (let i = from; i < blobs.length; i++) blobs[i].bytes = Buffer.from(blobs[i].bytes);
+}
+
+module.exports = { Encoder, keep, orDescription };

@@ -1,6 +1,7 @@
 'use strict';
 
-const { format } = require('node:util');
+const { types } = require('node:util');
+const { describe } = require('./log.js');
 
 /** The error codes of docs/spec.md that a worker sends. */
 const Code = Object.freeze({
@@ -48,38 +49,66 @@ class Refusal extends Error {
   }
 }
 
-/** @param {unknown} error */
-const messageOf = (error) => error instanceof Error ? String(error.message) : format('%s', error);
+/** How many causes are followed, since they can form a cycle, and how many of the errors that one holds are told. */
+const most = 8;
 
-/**
- * Returns the error object of a reply.
- * @param {unknown} error
- * @returns {{code: number, message: string, data?: object}}
- */
-function errorObject(error) {
-  if (error instanceof Refusal) return { code: error.code, message: error.message, data: error.data };
-  const chosen = error instanceof JobError && Number.isSafeInteger(error.code) ? error.code : 0;
-  const allowed = chosen === Code.params || chosen < -32768 || (chosen > -32000 && chosen !== 0);
-  const data = error instanceof JobFailed ? { type: error.name, cause: causeOf(error, 8) } : dataOf(error, 8);
-  return { code: allowed ? chosen : Code.handler, message: messageOf(error), data };
+/** An error of another vm context is no instance of Error. @param {unknown} value @returns {value is Error} */
+const isError = (value) => value instanceof Error || types.isNativeError(value);
+
+/** Returns the errors that an AggregateError or a SuppressedError holds. @param {any} error @returns {unknown[]} */
+function heldBy(error) {
+  if (error.name === 'SuppressedError') return [error.error, error.suppressed];
+  return Array.isArray(error.errors) && (error instanceof AggregateError || error.name === 'AggregateError') ? error.errors : [];
 }
 
-/** @param {unknown} error @param {number} causes how many more to follow, since they can form a cycle @returns {object} */
+/** Returns the message of whatever was thrown, with those of the errors that it holds. @param {unknown} error @returns {string} */
+function messageOf(error, levels = 2) {
+  try {
+    if (!isError(error)) return describe(error);
+    const held = levels > 0 ? heldBy(error) : [];
+    const messages = held.slice(0, most).map((one) => messageOf(one, levels - 1));
+    if (held.length > most) messages.push(`and ${held.length - most} more`);
+    return [describe(error.message), messages.join('; ')].filter(Boolean).join(': ');
+  } catch {
+    return describe(error);
+  }
+}
+
+/**
+ * Returns the error object of a reply, whatever was thrown.
+ * @param {unknown} error
+ * @returns {{code: number, message: string, data?: Record<string, any>}}
+ */
+function errorObject(error) {
+  try {
+    if (error instanceof Refusal) return { code: error.code, message: error.message, data: error.data };
+    const chosen = error instanceof JobError && Number.isSafeInteger(error.code) ? error.code : 0;
+    const allowed = chosen === Code.params || chosen < -32768 || (chosen > -32000 && chosen !== 0);
+    const data = error instanceof JobFailed ? { type: error.name, cause: causeOf(error, most) } : dataOf(error, most);
+    return { code: allowed ? chosen : Code.handler, message: messageOf(error), data };
+  } catch {
+    return { code: Code.handler, message: messageOf(error), data: { type: typeof error } };
+  }
+}
+
+/** @param {unknown} error @param {number} causes how many more to follow @returns {object} */
 function dataOf(error, causes) {
-  if (!(error instanceof Error)) return { type: typeof error };
-  const trace = String(error.stack).toWellFormed();
+  if (!isError(error)) return { type: typeof error };
+  const held = heldBy(error).slice(0, most);
+  const trace = [error, ...held].map((one) => describe(isError(one) ? one.stack : one)).join('\nholds: ');
   const place = /^ {4}at (?:[^(\n]*\()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/m.exec(trace);
+  const cause = error.cause === undefined ? held[0] : error.cause;
   return {
     type: error.constructor.name, file: place?.[1], line: place ? Number(place[2]) : undefined, trace,
     ...error instanceof JobError && { permanent: error.permanent, details: error.details, param: error.param },
-    cause: error.cause === undefined || causes === 0 ? undefined : causeOf(error.cause, causes - 1),
+    cause: cause === undefined || causes === 0 ? undefined : causeOf(cause, causes - 1),
   };
 }
 
 /** @param {unknown} error @param {number} causes */
 function causeOf(error, causes) {
   const data = error instanceof JobFailed ? { ...error.data, code: error.code } : dataOf(error, causes);
-  return { ...data, message: messageOf(error).toWellFormed() };
+  return { ...data, message: messageOf(error) };
 }
 
 module.exports = { Code, JobError, JobFailed, Refusal, errorObject, messageOf };

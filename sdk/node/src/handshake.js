@@ -1,6 +1,8 @@
 // What the worker and its host agree on in rpc.initialize.
 'use strict';
 
+const { stringify } = require('./json.js');
+
 const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 
 /** @type {Record<string, string[] | undefined>} */
@@ -20,7 +22,7 @@ function welcome({ session, key, params }) {
   const capabilities = usable.filter((name) => (needs[name] ?? []).every((needed) => usable.includes(needed)));
   const methods = [...session.methods].map(([name, { doc, params }]) => ({ name, doc, params }));
   const result = { protocol: 1, pid: process.pid, concurrency: session.slots, capabilities, methods };
-  port.write(`\n{"jsonrpc":"2.0","id":${key},"result":${JSON.stringify(result)}}\n`);
+  port.write(`\n{"jsonrpc":"2.0","id":${key},"result":${stringify(result)}}\n`);
   session.capabilities = new Set(capabilities);
   writer.refs = capabilities.includes('blobs');
   if (capabilities.includes('bulk')) [reader.bulk, writer.bulk] = [port.bulk?.read, port.bulk?.write];

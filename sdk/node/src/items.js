@@ -1,6 +1,7 @@
 'use strict';
 
-const { Encoder } = require('./encoder.js');
+const { Encoder, keep } = require('./encoder.js');
+const { warn } = require('./log.js');
 
 /**
  * Runs a generator, and returns the job's result: its return value if the items are streamed, and else their list.
@@ -22,7 +23,8 @@ async function drain(job, generator) {
       const { done, value } = 'then' in step ? await step : step;
       if (done) return streamed ? value : list.join(texts);
       if (streamed) {
-        const item = writer.frame(before, value, '}');
+        const item = writer.frame(before, value, '}', 'item');
+        if (Number(job.credit) <= 0) keep(item.blobs);
         while (Number(job.credit) <= 0 && !session.ended && !job.cancelled) {
           await new Promise((resolve) => { job.wake = () => resolve(undefined); });
         }
@@ -30,13 +32,20 @@ async function drain(job, generator) {
         job.credit = Number(job.credit) - Buffer.byteLength(item.line) - item.blobBytes;
         writer.send(item);
       } else {
-        const text = list.encode(value, list.depth - 1);
+        const kept = list.blobs.length;
+        const text = list.encode(value, 'item', list.depth - 1);
         texts.push(text);
         writer.check(bytes += Buffer.byteLength(text) + 1, list.blobBytes);
+        keep(list.blobs, kept);
       }
     }
-  } finally {
-    await generator.return(undefined);
+  } catch (error) {
+    try {
+      await generator.return(undefined);
+    } catch (second) {
+      warn(`a generator of ${job.method} failed as it was closed:`, second);
+    }
+    throw error;
   }
 }
 

@@ -1,6 +1,22 @@
 // Parsing that keeps what JSON.parse loses: 64-bit integers and 1.0.
 'use strict';
 
+const { Code, Refusal } = require('./errors.js');
+
+// Taken now, since a handler can replace them.
+const { parse, stringify: nativeStringify } = JSON;
+
+/** @this {any} @param {string} key */
+function unconverted(key) { return this[key]; }
+
+/** Encodes plain data, whatever toJSON has been put on the prototype of all arrays or objects. @param {unknown} data */
+const stringify = (data) => /** @type {any} */ ([]).toJSON ? nativeStringify(data, unconverted) : nativeStringify(data);
+
+/** Spells a place in a value, as in result.rows[2].price. @param {string} name @param {(string | number)[]} keys */
+function pathOf(name, keys) {
+  return name + keys.map((key) => typeof key === 'string' && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${stringify(key)}]`).join('');
+}
+
 /** A number that is sent with a fraction even when it is whole, as in 1.0. */
 class Float extends Number {}
 
@@ -46,7 +62,7 @@ function holdsHugeNumber(value, depth) {
 function parseExactly(text, depth) {
   if (surrogate.test(text) && text.match(escape)?.some((found) => found.length === 4)) throw new SyntaxError('half a surrogate pair');
   const { marked, numbers } = markNumbers(text);
-  return mapLeaves(JSON.parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
+  return mapLeaves(parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
 }
 
 /** Takes out each number that is long or has a fraction, and puts in its place firstMark plus its index. @param {string} text */
@@ -98,10 +114,27 @@ function mapLeaves(value, depth, change) {
   return value;
 }
 
-/** @param {unknown} leaf */
-const unbox = (leaf) => leaf instanceof Float ? leaf.valueOf() : leaf;
+/** Returns the keys that lead to the first infinity. @param {any} value @returns {(string | number)[] | undefined} */
+function findInfinity(value) {
+  if (!Array.isArray(value) && !isObject(value)) return value === Infinity || value === -Infinity ? [] : undefined;
+  for (const [key, member] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const keys = findInfinity(member);
+    if (keys) return [key, ...keys];
+  }
+  return undefined;
+}
 
-/** Makes each Float in a result a number, unless the method that gets it is exact. @param {unknown} result @param {{exact: boolean}} [method] */
-const resultFor = (result, method) => method?.exact ? result : mapLeaves(result, Infinity, unbox);
+/**
+ * Finishes a value that parseExactly gave: unless exact, each Float becomes a number. Throws a Refusal for a number that is out of range.
+ * @param {unknown} value @param {string} name what the Refusal calls it @param {boolean} exact
+ */
+function settleNumbers(value, name, exact) {
+  return mapLeaves(value, Infinity, (leaf) => {
+    if (leaf === Infinity || leaf === -Infinity) {
+      throw new Refusal(Code.params, `${pathOf(name, findInfinity(value) ?? [])} is a number that is out of range`);
+    }
+    return !exact && leaf instanceof Float ? leaf.valueOf() : leaf;
+  });
+}
 
-module.exports = { Float, isObject, mapLeaves, needsCare, parseExactly, resultFor, unbox };
+module.exports = { Float, isObject, mapLeaves, needsCare, parse, parseExactly, pathOf, settleNumbers, stringify };

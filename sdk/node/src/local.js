@@ -1,7 +1,7 @@
 'use strict';
 
 const { JobFailed } = require('./errors.js');
-const { resultFor } = require('./json.js');
+const { settleNumbers, stringify } = require('./json.js');
 const { Reader, defaultLimits } = require('./reader.js');
 const { Session } = require('./session.js');
 const { Writer } = require('./writer.js');
@@ -23,11 +23,11 @@ async function callLocally(methods, options, method, params, { args, meta = {}, 
     const session = new Session(methods, options, { write: (data) => reader.push(Buffer.from(data)), exit });
     const host = new Writer(defaultLimits, (data) => session.push(Buffer.from(data)));
     host.refs = true;
-    const job = host.frame(`"id":2,"method":${JSON.stringify(method)},"meta":${JSON.stringify(meta)},"params":`, params, '');
+    const job = host.frame(`"id":2,"method":${stringify(method)},"meta":${stringify(meta)},"params":`, params, '', 'params');
     const hello = { protocol: 1, capabilities: ['blobs', 'progress', 'log'], log_level: 'trace', args };
-    host.send(host.frame('"id":1,"method":"rpc.initialize","params":', hello, ''));
+    host.send(host.frame('"id":1,"method":"rpc.initialize","params":', hello, '', 'params'));
     host.send(job);
-    const cancel = () => host.send(host.frame('"method":"rpc.cancel","params":', { id: 2 }, ''));
+    const cancel = () => host.send(host.frame('"method":"rpc.cancel","params":', { id: 2 }, '', 'params'));
     if (signal?.aborted) cancel();
     // Deferred, since a handler can abort from inside the session's turn.
     signal?.addEventListener('abort', () => queueMicrotask(cancel), { once: true });
@@ -36,7 +36,7 @@ async function callLocally(methods, options, method, params, { args, meta = {}, 
   const { result, error } = messages.at(-1);
   if (error) throw new JobFailed(error);
   if (status !== 0) throw new Error('onShutdown failed');
-  return resultFor(result, methods.get(method));
+  return settleNumbers(result, 'result', methods.get(method)?.exact ?? false);
 }
 
 module.exports = { callLocally };

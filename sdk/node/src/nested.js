@@ -1,8 +1,8 @@
 'use strict';
 
 const { Encoder } = require('./encoder.js');
-const { JobFailed } = require('./errors.js');
-const { resultFor } = require('./json.js');
+const { Code, JobFailed, Refusal } = require('./errors.js');
+const { settleNumbers, stringify } = require('./json.js');
 
 /** The jobs that running jobs have started. */
 class Nested {
@@ -19,12 +19,15 @@ class Nested {
     if (ended || job.answered || job.id === undefined) throw new Error('a nested job needs a running job and an open wire');
     job.signal.throwIfAborted();
     const id = ++this.#last;
-    const meta = new Encoder(writer.limits.depth, false).encode({ ...options, parent: job.id });
-    writer.send(writer.frame(`"id":${id},"method":${JSON.stringify(method)},"params":`, params ?? [], `,"meta":${meta}`));
+    const meta = new Encoder(writer.limits.depth, false).encode({ ...options, parent: job.id }, 'options');
+    writer.send(writer.frame(`"id":${id},"method":${stringify(method)},"params":`, params ?? [], `,"meta":${meta}`, 'params'));
     const ids = this.#idsOf(job).add(id);
     try {
       const result = await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
-      return resultFor(result, methods.get(job.method));
+      return settleNumbers(result, 'result', methods.get(job.method)?.exact ?? false);
+    } catch (error) {
+      // The fault is not in this job's params.
+      throw error instanceof Refusal && error.code === Code.params ? new RangeError(`nested job ${method}: ${error.message}`) : error;
     } finally {
       this.#waiting.delete(id);
       ids.delete(id);

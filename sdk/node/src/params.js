@@ -1,7 +1,7 @@
 'use strict';
 
 const { Code, Refusal } = require('./errors.js');
-const { Float, isObject, mapLeaves, unbox } = require('./json.js');
+const { Float, isObject } = require('./json.js');
 
 /** @type {Record<string, (value: any) => boolean>} */
 const types = {
@@ -31,14 +31,6 @@ function declare(declared) {
 
 /** @param {string} param @param {string} fault */
 const invalid = (param, fault) => new Refusal(Code.params, `invalid params: ${param} ${fault}`, { param });
-
-/** Refuses numbers that are out of range and, unless exact, makes each Float a number. @param {unknown} params @param {boolean} exact */
-function settleNumbers(params, exact) {
-  mapLeaves(params, Infinity, (leaf) => {
-    if (leaf === Infinity || leaf === -Infinity) throw new Refusal(Code.params, 'invalid params: a number is out of range');
-    return exact ? leaf : unbox(leaf);
-  });
-}
 
 /** Returns the params by name, or throws a Refusal. @param {Param[]} declared @param {any} params */
 function bind(declared, params) {
@@ -70,4 +62,4 @@ function convert(value, type, name) {
   return value;
 }
 
-module.exports = { bind, declare, settleNumbers };
+module.exports = { bind, declare };

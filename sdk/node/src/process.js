@@ -3,8 +3,15 @@
 
 const { fstatSync, readSync, writeSync } = require('node:fs');
 const { Socket } = require('node:net');
+const { Readable } = require('node:stream');
 const { isatty } = require('node:tty');
+const { isMainThread } = require('node:worker_threads');
+const { Guard } = require('./guard.js');
+const { warn } = require('./log.js');
 const { Session } = require('./session.js');
+
+// Taken now, since a handler can replace it.
+const exit = process.exit.bind(process);
 
 /** @param {unknown} error */
 const codeOf = (error) => /** @type {NodeJS.ErrnoException} */ (error).code;
@@ -18,8 +25,8 @@ function writeAll(fd, data) {
       data = (typeof data === 'string' ? Buffer.from(data) : data).subarray(written);
     } catch (error) {
       if (codeOf(error) !== 'EAGAIN') {
-        console.error(`wproto: cannot write to the host: ${error}`);
-        process.exit(70);
+        warn(`cannot write to the host: ${error}`);
+        exit(70);
       }
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 0.2);
     }
@@ -32,7 +39,9 @@ function ticket() {
   try {
     if (readSync(3, ticketBytes, 0, 8, null) === 8) return ticketBytes.getUint32(0) * 2 ** 32 + ticketBytes.getUint32(4);
   } catch (error) {
-    if (codeOf(error) !== 'EAGAIN') throw error;
+    if (codeOf(error) === 'EAGAIN') return;
+    warn(`cannot take a ticket: ${error}`);
+    exit(70);
   }
 }
 
@@ -67,7 +76,13 @@ function listen(fd, session) {
   const stat = fstatSync(fd);
   const buffer = Buffer.allocUnsafe(256 << 10);
   let listening = true;
-  const push = (/** @type {Buffer} */ chunk) => { if (listening) session.push(chunk); };
+  const push = (/** @type {Buffer} */ chunk) => {
+    try {
+      if (listening) session.push(chunk);
+    } catch (error) {
+      session.crash(error); // the rest of the chunk is lost
+    }
+  };
   const end = () => { if (listening) session.end(); };
   const onread = { buffer, callback: (/** @type {number} */ size) => push(buffer.subarray(0, size)) };
   /** @type {NodeJS.ReadableStream} */
@@ -87,38 +102,69 @@ Methods: ${names.join(', ')}
 To run a job: wproto call METHOD -- ${command}`);
 }
 
+/** Names, to the children of a worker, that worker and its stdin. */
+const variable = 'WPROTO_NODE_WORKER';
+
+function stdinIdentity() {
+  const { dev, ino } = fstatSync(0, { bigint: true });
+  return `${dev}:${ino}`;
+}
+
+/** Tells whether this is a thread or a child of a worker, which has loaded the worker's file but has no host of its own. */
+function isOffshoot() {
+  if (!isMainThread) return true;
+  const [pid, stdin] = process.env[variable]?.split(' ') ?? [];
+  if (pid === undefined || Number(pid) === process.pid) return false;
+  return stdin === stdinIdentity() || (process.channel !== undefined && Number(pid) === process.ppid);
+}
+
+/** Keeps process.stdin and process.stdout off the wire, and returns a function that gives them back. */
+function divertStdio() {
+  const { stdout, stderr } = process;
+  const print = stdout.write;
+  const stdin = /** @type {PropertyDescriptor} */ (Object.getOwnPropertyDescriptor(process, 'stdin'));
+  stdout.write = stderr.write.bind(stderr);
+  Object.defineProperty(process, 'stdin', { value: Readable.from([], { objectMode: false }), configurable: true });
+  return () => {
+    stdout.write = print;
+    Object.defineProperty(process, 'stdin', stdin);
+  };
+}
+
+let serving = false;
+
 /** @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options */
 function serve(methods, options) {
-  const { stdout, stderr } = process;
-  // Node queues what a full pipe does not take, and a job's output has to be out before its reply.
-  for (const stream of [stdout, stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
-  const print = stdout.write;
-  stdout.write = stderr.write.bind(stderr);
+  if (isOffshoot()) return;
+  if (serving) throw new Error('run() has already been called: a process has one host, so give one Worker all the methods');
+  serving = true;
+  process.env[variable] = `${process.pid} ${stdinIdentity()}`;
+  for (const stream of /** @type {any[]} */ ([process.stdout, process.stderr])) {
+    // Node queues what a full pipe does not take, and a job's output has to be out before its reply.
+    stream._handle?.setBlocking?.(true);
+    // The descriptor can be the wire, and later jobs print to it, so end() does not shut it down.
+    stream._final = (/** @type {() => void} */ done) => done();
+  }
   if (isatty(0)) introduce([...methods.keys()]);
 
   let wire = 1;
   const session = new Session(methods, options, {
     // On stdout, a child process may have left a line open.
     write: (data) => writeAll(wire, wire === 1 && typeof data === 'string' && data[0] !== '\n' ? `\n${data}` : data),
-    exit: (status) => process.exit(status),
+    exit,
     offer,
     bulk,
     ticket,
     usePipes() {
       leaveStdin();
       wire = 5;
-      stdout.write = print;
+      returnStdio();
       listen(4, session);
     },
   });
   const leaveStdin = listen(0, session);
-  const crash = (/** @type {unknown} */ error) => {
-    console.error(error);
-    session.crash(error);
-  };
-  process.on('SIGTERM', () => session.terminate());
-  process.on('uncaughtException', crash);
-  process.on('beforeExit', () => crash(new Error('a handler or a hook waits for a promise that can never settle')));
+  const returnStdio = divertStdio();
+  session.guard = new Guard(session);
 }
 
 module.exports = { serve };

@@ -2,7 +2,7 @@
 
 const { isAscii, isUtf8, transcode } = require('node:buffer');
 const { Code, Refusal, messageOf } = require('./errors.js');
-const { mapLeaves, needsCare, parseExactly } = require('./json.js');
+const { mapLeaves, needsCare, parse, parseExactly } = require('./json.js');
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
@@ -80,7 +80,7 @@ class Reader {
     const { depth } = this.limits;
     let message, refusal, careful = false;
     try {
-      message = JSON.parse(text);
+      message = parse(text);
       // Params lie deeper in a batch, and so does the value of an item.
       const room = depth + (Array.isArray(message) || message?.method === 'rpc.item' ? 2 : 1);
       careful = needsCare(text, message, room, this.floats(message?.method));

@@ -5,9 +5,10 @@ const { Code, Refusal, errorObject, messageOf } = require('./errors.js');
 const { adopt, welcome } = require('./handshake.js');
 const { drain } = require('./items.js');
 const { Job } = require('./job.js');
-const { isObject } = require('./json.js');
+const { isObject, settleNumbers } = require('./json.js');
+const { warn } = require('./log.js');
 const { Nested } = require('./nested.js');
-const { bind, settleNumbers } = require('./params.js');
+const { bind } = require('./params.js');
 const { Reader, defaultLimits } = require('./reader.js');
 const { Writer } = require('./writer.js');
 
@@ -38,13 +39,18 @@ class Session {
   logLevel = 'info';
   nested = new Nested();
   ended = false;
+  /** Is set if the session has a process to itself. @type {import('./guard.js').Guard | undefined} */
+  guard;
   /** Jobs in order of arrival; those before #next have had their turn. @type {Job[]} */
   #queue = [];
   #next = 0;
   /** Jobs that hold a slot while they wait for something. @type {Set<Job>} */
-  #running = new Set();
+  running = new Set();
   /** @type {'new' | 'starting' | 'ready' | 'over'} */
   #state = 'new';
+  /** The request that waits for the start-up code. @type {Job | undefined} */
+  #starter;
+  #status = 0;
   #retired = false;
   #terminated = false;
   #paused = false;
@@ -74,22 +80,50 @@ class Session {
     this.reader.endLine();
     this.ended = true;
     this.nested.end();
-    for (const job of this.#running) job.wake?.();
+    for (const job of this.running) job.wake?.();
     this.#pump();
   }
 
   terminate() {
     this.#terminated = this.#retired = true;
-    for (const job of this.#running) job.cancel();
+    for (const job of this.running) job.cancel();
+    this.#pump();
+  }
+
+  /** Starts no more jobs. The host learns of it from the next reply. @param {string} reason */
+  retire(reason) {
+    if (!this.#retired) warn(`the worker retires: ${reason}`);
+    this.#retired = true;
+  }
+
+  /** Takes in an uncaught error that is no running job's. @param {unknown} error */
+  spoil(error) {
+    if (this.#state === 'new') this.#exit(70);
+    else if (this.#state === 'starting') this.#failStart(error);
+    else if (this.#state === 'over') this.#status = 70;
+    else this.retire('an error was not caught');
+  }
+
+  /** Answers a job whose handler cannot be waited for, and tells what is left of it to stop. @param {Job} job @param {unknown} error */
+  abandon(job, error) {
+    this.answerCrashed(job, error);
+    job.cancel();
     this.#pump();
   }
 
   /** Answers the running jobs for a process that cannot go on. @param {unknown} error */
   crash(error) {
+    warn(messageOf(error));
+    for (const job of this.running) this.answerCrashed(job, error);
+    this.#exit(70);
+  }
+
+  /** @param {Job} job @param {unknown} error */
+  answerCrashed(job, error) {
     const { message, data } = errorObject(error);
     this.#retired = true;
-    for (const job of this.#running) this.#reply(job, true, new Refusal(Code.crashed, message, data));
-    this.#exit(70);
+    this.#status = 70;
+    this.#finish(job, true, new Refusal(Code.crashed, message, data));
   }
 
   overdue() { return performance.now() - this.#breathed > slice; }
@@ -134,7 +168,7 @@ class Session {
   /** @param {string} method @param {any} params */
   #control(method, { id, bytes }) {
     const named = (/** @type {Job} */ job) => job.id === id && !job.answered;
-    const job = id === undefined ? undefined : [...this.#running].find(named) ?? this.#queue.find(named);
+    const job = id === undefined ? undefined : [...this.running].find(named) ?? this.#queue.find(named);
     if (method === 'rpc.cancel') job?.cancel();
     if (method === 'rpc.credit' && job?.credit !== undefined) {
       job.credit += Number(bytes) || 0;
@@ -159,20 +193,27 @@ class Session {
   /** Runs the start-up code, and tells whether it succeeded. @param {Job} request @param {unknown} args */
   async #start(request, args) {
     this.#state = 'starting';
+    this.#starter = request;
     try {
-      if (request.careful) settleNumbers(args, false);
+      if (request.careful) settleNumbers(args, 'args', false);
       await this.options.onStart?.(args);
       return true;
     } catch (error) {
-      this.#reply(request, true, new Refusal(Code.startUp, `start-up failed: ${messageOf(error)}`, errorObject(error).data));
-      this.#exit(78);
+      this.#failStart(error);
       return false;
     }
   }
 
+  /** @param {unknown} error */
+  #failStart(error) {
+    const refusal = new Refusal(Code.startUp, `start-up failed: ${messageOf(error)}`, errorObject(error).data);
+    if (this.#starter) this.#reply(this.#starter, true, refusal);
+    this.#exit(78);
+  }
+
   /** Gives queued jobs their turn while there are slots, and stops the worker when nothing is left to do. */
   #pump() {
-    while (this.#next < this.#queue.length && !this.#paused && this.#running.size < this.slots) {
+    while (this.#next < this.#queue.length && !this.#paused && this.running.size < this.slots) {
       const job = this.#queue[this.#next];
       if (this.#state === 'new' && !job.refusal) {
         return void this.#start(job, null).then((started) => {
@@ -195,27 +236,39 @@ class Session {
       }
       this.#begin(job);
     }
-    const idle = this.#running.size === 0 && this.#next === this.#queue.length;
+    const idle = this.running.size === 0 && this.#next === this.#queue.length;
     if (idle && (this.ended || this.#terminated) && (this.#state === 'new' || this.#state === 'ready')) void this.#shutDown();
   }
 
-  /** A handler that waits for nothing is answered at once, which spares a small job the cost of a promise. @param {Job} job */
+  /** @param {Job} job */
   #begin(job) {
-    const { beforeJob, afterJob } = this.options;
-    let result;
+    if (this.#state === 'ready') this.guard?.restore();
     try {
-      const handler = this.#admit(job);
-      if (!handler) return;
-      if (beforeJob || afterJob) return void this.#await(job, () => handler(job.params, job));
-      result = handler(job.params, job);
+      if (!this.#admit(job)) return;
     } catch (error) {
       return this.#reply(job, true, error);
     }
-    if (typeof result?.then === 'function' || isGenerator(result)) void this.#await(job, () => result);
-    else this.#reply(job, false, result);
+    if (this.guard) this.guard.run(job, this.#call);
+    else this.#call(job);
   }
 
-  /** Takes the job's ticket, binds its params and returns its handler, or throws a Refusal. @param {Job} job */
+  /** A handler that waits for nothing is answered at once, which spares a small job the cost of a promise. @param {Job} job */
+  #call = (job) => {
+    const { beforeJob, afterJob } = this.options;
+    const { handler } = /** @type {Method} */ (job.target);
+    /** @type {any} */
+    let result;
+    try {
+      if (beforeJob || afterJob) return this.#hold(job, () => handler(job.params, job));
+      result = handler(job.params, job);
+      if (typeof result?.then === 'function' || isGenerator(result)) return this.#hold(job, () => result);
+    } catch (error) {
+      return this.#finish(job, true, error);
+    }
+    this.#finish(job, false, result);
+  };
+
+  /** Takes the job's ticket, binds its params and tells whether it is to run, or throws a Refusal. @param {Job} job */
   #admit(job) {
     if (job.refusal) throw job.refusal;
     if (this.#retired) throw new Refusal(Code.notStarted, 'not started: the worker is retiring');
@@ -226,20 +279,27 @@ class Session {
       do ticket = this.port.ticket?.(); while (ticket !== undefined && ticket < Number(job.id));
       if (ticket === undefined) throw new Refusal(Code.notStarted, 'not started');
       if (ticket > Number(job.id)) {
-        console.error(`wproto: the host sent ticket ${ticket} for job ${job.id}`);
+        warn(`the host sent ticket ${ticket} for job ${job.id}`);
         return this.#exit(76);
       }
     }
     if (job.cancelled) throw new Refusal(Code.cancelled, 'cancelled', { not_started: true });
-    if (job.careful) settleNumbers(job.params, method.exact);
+    if (job.careful) settleNumbers(job.params, 'params', method.exact);
     if (method.params) job.params = bind(method.params, job.params);
-    return method.handler;
+    job.target = method;
+    return true;
   }
 
   /** Holds a slot until the job and its hooks are done. @param {Job} job @param {() => any} run */
+  #hold(job, run) {
+    this.running.add(job);
+    this.guard?.watch();
+    job.pending = this.#await(job, run);
+  }
+
+  /** @param {Job} job @param {() => any} run */
   async #await(job, run) {
     const { beforeJob, afterJob } = this.options;
-    this.#running.add(job);
     let value, failed = false;
     try {
       if (beforeJob) await beforeJob(job);
@@ -252,12 +312,19 @@ class Session {
     try {
       if (afterJob) await afterJob(job, failed ? value : undefined);
     } catch (error) {
-      console.error('wproto: afterJob failed, so the worker retires:', error);
+      warn('afterJob failed, so the worker retires:', error);
       job.retire();
     }
-    this.#reply(job, failed, value);
-    this.#running.delete(job);
+    if (job.answered) return;
+    this.#finish(job, failed, value);
     this.#pump();
+  }
+
+  /** Ends a job that has run. @param {Job} job @param {boolean} failed @param {unknown} value the result, or the error */
+  #finish(job, failed, value) {
+    this.running.delete(job);
+    this.guard?.restore();
+    this.#reply(job, failed, value);
   }
 
   /** @param {Job} job @param {boolean} failed @param {unknown} value the result, or the error */
@@ -266,12 +333,12 @@ class Session {
     const { batch } = job;
     job.answered = true;
     this.#retired ||= job.retiring;
-    if (job.id === undefined) return failed ? console.error(`wproto: notification ${job.method}: ${messageOf(value)}`) : undefined;
+    if (job.id === undefined) return failed ? warn(`notification ${job.method}: ${messageOf(value)}`) : undefined;
     const id = `"id":${job.key},`;
     const meta = this.#retired ? ',"meta":{"retire":true}' : '';
     let frame;
     try {
-      frame = failed ? writer.error(id, value, meta) : writer.frame(`${id}"result":`, value, meta, writer.refs && !batch);
+      frame = failed ? writer.error(id, value, meta) : writer.frame(`${id}"result":`, value, meta, 'result', writer.refs && !batch);
     } catch (error) {
       frame = writer.error(id, error, meta);
     }
@@ -285,10 +352,10 @@ class Session {
     try {
       if (started) await this.options.onShutdown?.();
     } catch (error) {
-      console.error('wproto: onShutdown failed:', error);
+      warn('onShutdown failed:', error);
       return this.#exit(70);
     }
-    this.#exit(0);
+    this.#exit(this.#status);
   }
 
   /** @param {number} status @returns {undefined} */

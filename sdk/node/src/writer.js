@@ -1,8 +1,12 @@
 'use strict';
 
-const { Encoder } = require('./encoder.js');
+const { Encoder, orDescription } = require('./encoder.js');
 const { Code, Refusal, errorObject } = require('./errors.js');
+const { isObject, stringify } = require('./json.js');
 const { bulkSize } = require('./reader.js');
+
+/** How deep an error or a note can nest around its details or its fields, which the depth limit bounds. */
+const envelopeDepth = 512;
 
 /** Encodes messages within the limits, and writes each one whole. */
 class Writer {
@@ -19,16 +23,26 @@ class Writer {
 
   /**
    * Returns a message that holds the value between two pieces of JSON text, or throws a Refusal.
-   * @param {string} before @param {unknown} value @param {string} after
+   * @param {string} before @param {unknown} value @param {string} after @param {string} name what a Refusal calls the value
    */
-  frame(before, value, after, refs = this.refs) {
+  frame(before, value, after, name, refs = this.refs) {
     const encoder = value instanceof Encoder ? value : new Encoder(this.limits.depth, refs);
-    let line = `{"jsonrpc":"2.0",${before}${encoder.text || encoder.encode(value)}${after}`;
+    let line = `{"jsonrpc":"2.0",${before}${encoder.text || encoder.encode(value, name)}${after}`;
     const { blobs, blobBytes } = encoder;
-    if (blobs.length) line += `,"blobs":${JSON.stringify(blobs.map(({ ref, bytes }) => ({ ref, size: bytes.length })))}`;
+    if (blobs.length) line += `,"blobs":${stringify(blobs.map(({ ref, bytes }) => ({ ref, size: bytes.length })))}`;
     line += '}';
     this.check(line.length * 3 > this.limits.line ? Buffer.byteLength(line) : 0, blobBytes);
     return { line, blobs, blobBytes };
+  }
+
+  /**
+   * Like frame, for an error or a note.
+   * @param {string} before @param {object} value @param {string} after
+   */
+  envelope(before, value, after) {
+    const encoder = new Encoder(envelopeDepth, false);
+    encoder.text = encoder.encode(value, 'message');
+    return this.frame(before, encoder, after, 'message');
   }
 
   /** @param {number} lineBytes @param {number} blobBytes */
@@ -47,15 +61,20 @@ class Writer {
     const brief = (/** @type {number} */ length) => ({
       code,
       message: message.slice(0, length).toWellFormed(),
-      data: data && { type: 'type' in data ? data.type : undefined, permanent: 'permanent' in data ? data.permanent : undefined },
+      data: data && { type: typeof data.type === 'string' ? data.type.toWellFormed() : undefined, permanent: data.permanent === true || undefined },
     });
     try {
-      return this.frame(`${before}"error":`, { code, message: message.toWellFormed(), data }, after, false);
+      return this.envelope(`${before}"error":`, { code, message: message.toWellFormed(), data: data && this.#sendable(data) }, after);
     } catch {
       // An escape takes up to six bytes.
-      const text = JSON.stringify(brief(Math.max(16, (this.limits.line - 256) / 6)));
+      const text = stringify(brief(Math.max(16, (this.limits.line - 256) / 6)));
       return { line: `{"jsonrpc":"2.0",${before}"error":${text}${after}}` };
     }
+  }
+
+  /** Returns an error's data with the details encoded or described, in each cause too. @param {Record<string, any>} data @returns {object} */
+  #sendable(data) {
+    return { ...data, details: orDescription(data.details, this.limits.depth), cause: isObject(data.cause) ? this.#sendable(data.cause) : data.cause };
   }
 
   /** @param {{line: string, blobs?: {bytes: Uint8Array}[], blobBytes?: number}} frame */
