@@ -43,7 +43,8 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
-worker.run()
+if __name__ == "__main__":
+    worker.run()
 `},
 	"node": {
 		name: "worker.mjs", interpreter: "node", sdk: "node/src",

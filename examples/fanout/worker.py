@@ -12,4 +12,5 @@ def common_words(text: str) -> list[tuple[str, int]]:
     return Counter(re.findall(r"\w+", text.casefold())).most_common(3)
 
 
-worker.run()
+if __name__ == "__main__":
+    worker.run()

@@ -3,7 +3,9 @@
 import asyncio
 import itertools
 import os
+import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -47,6 +49,8 @@ worker.handle("echo", lambda value: value)
 worker.handle("pid", lambda: os.getpid())
 worker.handle("args", lambda: state["args"])
 worker.handle("exit", lambda code: os._exit(code))
+worker.handle("chdir", lambda path: os.chdir(path))
+worker.handle("cwd", lambda: os.getcwd())
 
 
 @worker.handle
@@ -64,7 +68,8 @@ def fail(message: str, code: int = 0, permanent: bool = False):
 def unencodable(kind: str):
     if kind == "error":
         raise ValueError("bad \ud800 text")
-    return float("nan") if kind == "nan" else "\ud800"
+    nan = float("nan")
+    return {"nan": nan, "infinity": float("inf"), "buried": {"rows": [{"price": nan}]}, "utf8": "\ud800"}[kind]
 
 
 @worker.handle
@@ -157,6 +162,72 @@ def make_bytes(size: int):
     return (bytes(range(251)) * (size // 251 + 1))[:size]
 
 
+@worker.handle
+def inherited():
+    """Compares what a shell has on each descriptor with what this process has."""
+    script = 'for n in 3 4 5 6; do [ /dev/fd/$n -ef /proc/$PPID/fd/$n ] && echo $n; done; true'
+    shell = subprocess.run(["sh", "-c", script], close_fds=False, stdout=subprocess.PIPE, check=True)
+    return [int(number) for number in shell.stdout.split()]
+
+
+@worker.handle
+def close_streams():
+    sys.stdout.close()
+    sys.stderr.close()
+
+
+def fork():
+    for raises in (True, False):
+        child = os.fork()
+        if child == 0 and raises:
+            raise RuntimeError("raised in the child")
+        if child == 0:
+            return "child"
+        os.waitpid(child, 0)
+    return "parent"
+
+
+async def fork_async():
+    return fork()
+
+
+def quit():
+    threading.Thread(target=threading.Event().wait).start()
+    sys.exit(3)
+
+
+async def quit_async():
+    quit()
+
+
+def fail_late():
+    raise RuntimeError("left behind")
+
+
+def leave(ms: int):
+    threading.Timer(ms / 1000, fail_late).start()
+
+
+async def leave_async(ms: int):
+    async def later():
+        await asyncio.sleep(ms / 1000)
+        fail_late()
+
+    asyncio.ensure_future(later())
+
+
+def reuse(count: int):
+    buffer = bytearray(3)
+    for number in range(count):
+        buffer[:] = [number % 256] * 3
+        yield buffer
+
+
+async def reuse_async(count: int):
+    for item in reuse(count):
+        yield item
+
+
 def sleep(job: Job, ms: int):
     job.sleep(ms / 1000)
 
@@ -186,6 +257,8 @@ async def delegate_async(job: Job, method: str, params=(), pool: str = "", copie
     return (await asyncio.gather(*(job.start(method, params, pool=pool) for _ in range(copies))))[-1]
 
 
-for plain, coroutine in ((sleep, sleep_async), (count, count_async), (delegate, delegate_async)):
-    worker.handle(plain.__name__, coroutine if "async" in sys.argv else plain)
-worker.run()
+for plain in (fork, quit, leave, reuse, sleep, count, delegate):
+    worker.handle(plain.__name__, globals()[f"{plain.__name__}_async"] if "async" in sys.argv else plain)
+
+if __name__ == "__main__":
+    worker.run()

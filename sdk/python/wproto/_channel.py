@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import INVALID_REQUEST, Cancelled, Refusal, to_wire
+from ._errors import INVALID_REQUEST, Cancelled, Refusal, clean, to_wire
 from ._job import LEVELS, Job, NestedJob
 from ._wire import Wire
 
@@ -26,33 +26,61 @@ class Channel:
         self.running: Job | None = None
         self.nested: dict[int, NestedJob] = {}
         self.on_input: set[Callable[[], object]] = set()
+        self.shared = False  # whether the running job has sent requests or notifications
+        self.forked = False  # whether this process is a child of the worker
         self._thread = threading.get_ident()
         self._ids = itertools.count(1)
 
+    def at_home(self) -> bool:
+        """Tells whether this is the one thread that can read the wire."""
+        return threading.get_ident() == self._thread and not self.forked
+
     def receive(self, timeout: float | None) -> None:
-        self._own_thread()
+        if self.forked:
+            return
         self.wire.receive(timeout, self.deliver)
-        for callback in tuple(self.on_input):
-            callback()
+        if self.on_input:
+            for callback in tuple(self.on_input):
+                callback()
 
-    def send(self, message: dict[str, Any]) -> None:
-        self._own_thread()
-        self.wire.send(*self.wire.codec.message(message))
+    def notify(self, job: Job, method: str, params: dict[str, Any]) -> bool:
+        """Sends a notification about a job, from any thread, and tells whether it could."""
+        codec = self.wire.codec if self.at_home() else self.wire.codec.copy()
+        try:
+            frame = codec.message({"method": method, "params": params})
+        except Refusal:
+            if "fields" not in params:
+                return False
+            fields = {clean(name): codec.sendable(value, name, 2) for name, value in params["fields"].items()}
+            try:
+                frame = codec.message({"method": method, "params": {**params, "fields": fields}})
+            except Refusal:
+                return False
+        self.shared = True
+        with self.wire.lock:
+            if self.running is not job:
+                return False
+            self.wire.send(*frame)
+        return True
 
-    def _own_thread(self) -> None:
-        """The wire has no lock, so another thread must not reach it."""
-        if threading.get_ident() != self._thread:
-            raise RuntimeError("a Job can be used only on its handler's thread")
+    def end_job(self) -> None:
+        """Follows the clearing of `running`, if `shared` is set. No thread sends anything for the job afterwards."""
+        with self.wire.lock:
+            self.shared = False
+        self.nested.clear()
 
     def request(self, nested: NestedJob, method: str, params: Any, meta: dict[str, Any]) -> None:
         if params is not None and not isinstance(params, dict | list | tuple):
             raise TypeError(f"params must be a dict or a list, not {type(params).__name__}")
         number = next(self._ids)
+        request = {"id": number, "method": method, "params": [] if params is None else params, "meta": meta}
         try:
-            self.send({"id": number, "method": method, "params": [] if params is None else params, "meta": meta})
+            frame = self.wire.codec.message(request)
         except Refusal as refusal:
             raise ValueError(f"cannot start {method}: {refusal}") from None
+        self.wire.send(*frame)
         self.nested[number] = nested
+        self.shared = True
 
     def wait(self, job: Job, ready: Callable[[], bool]) -> None:
         """Reads until ready or the end of input. Raises Cancelled if the job is cancelled first."""

@@ -5,10 +5,12 @@ import gc
 import json.encoder
 import math
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import NOT_JSON, REQUEST_TOO_LARGE, RESULT_TOO_LARGE, UNENCODABLE, Refusal
+from ._errors import NOT_JSON, REQUEST_TOO_LARGE, RESULT_TOO_LARGE, UNENCODABLE, Refusal, clean
+from ._faults import find_fault
 
 Blobs = dict[str, bytes]
 Frame = tuple[bytes, Blobs | None]  # a line with its LF, and what follows it
@@ -17,6 +19,8 @@ _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_SHAPE = bytes(set(range(256)) - set(b'[]{}"'))
 _USUAL_DEPTH = 32
 _LONG_LINE = 1 << 14
+# Finds a key that may not have been a string, and is not its object's first. Only such a key can repeat another.
+_find_odd_key = re.compile(rb',"[-0-9tfn](?:[-+.0-9e]*|rue|alse|ull)":').search
 
 
 class Codec:
@@ -26,10 +30,7 @@ class Codec:
         self.overflowed = False  # whether the last line held a number beyond a double
         self._blobs: Blobs = {}
         self.scan = vars(json.JSONDecoder(parse_float=self._float, parse_constant=_constant))["scan_once"]
-        # JSONEncoder.encode builds this anew for each value, which takes longer than encoding a small one.
-        self._encode: Callable[[Any, int], list[str]] = vars(json.encoder)["c_make_encoder"](
-            None, self._binary, json.encoder.encode_basestring, None, ":", ",", False, False, False
-        )
+        self._encode = _encoder(self._binary, sort_keys=False)
 
     def decode(self, line: bytes) -> Any:
         """Parses a line that has no white space around it."""
@@ -39,7 +40,7 @@ class Codec:
             gc.disable()
         try:
             text = line.decode()
-            value, end = self.scan(text, 0)
+            value, end = self._scan_any(text)
             if end != len(text):
                 raise ValueError(f"extra data at character {end}")
             if "\\" in text and ("\\ud" in text or "\\uD" in text):
@@ -55,26 +56,55 @@ class Codec:
                 gc.enable()
         return value
 
-    def encode(self, value: Any, around: int = 0) -> tuple[bytes, Blobs | None]:
-        """Returns a value's JSON and its blobs. `around` levels of the depth limit are already spent."""
+    def _scan_any(self, text: str) -> Any:
+        """Parses text in which an integer can have more digits than Python will convert."""
+        try:
+            return self.scan(text, 0)
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            decoder = json.JSONDecoder(parse_float=self._float, parse_int=self._integer, parse_constant=_constant)
+            return decoder.raw_decode(text)
+
+    def encode(self, value: Any, root: str = "result", around: int = 0) -> tuple[bytes, Blobs | None]:
+        """Returns a value's JSON and its blobs. Errors call it `root`. `around` levels of depth are already spent."""
         try:
             data = "".join(self._encode(value, 0)).encode()
-        except (ValueError, TypeError) as error:
+        except BaseException as error:
             self._blobs = {}
-            raise Refusal(UNENCODABLE, f"the value has no JSON form: {error}") from None
-        except RecursionError:
-            self._blobs = {}
-            raise self.too_deep(RESULT_TOO_LARGE) from None
+            if not isinstance(error, ValueError | TypeError | RecursionError):
+                raise
+            fault = find_fault(value, root)
+            if not fault and isinstance(error, RecursionError):
+                raise self.too_deep(RESULT_TOO_LARGE) from None
+            raise _no_json_form(fault or f"{root}: {clean(error)}") from None
         blobs = None
         if self._blobs:
             blobs, self._blobs = self._blobs, {}
         if len(data) > 2 * (self.depth - around) and deeper(value, data, self.depth - around):
             raise self.too_deep(RESULT_TOO_LARGE)
+        if _find_odd_key(data) and _mixes_keys(value) and (fault := find_fault(value, root)):
+            raise _no_json_form(fault)
         return data, blobs
 
     def message(self, members: dict[str, Any]) -> Frame:
-        data, blobs = self.encode({"jsonrpc": "2.0", **members}, around=-1)
+        data, blobs = self.encode({"jsonrpc": "2.0", **members}, "", around=-1)
         return self.frame(data[:-1], blobs)
+
+    def sendable(self, value: Any, root: str, around: int) -> Any:
+        """Returns the value, or a description of why it cannot be sent."""
+        try:
+            data, blobs = self.encode(value, root, around)
+            self.check(len(data), size_of(blobs or {}))
+        except Exception as error:
+            return f"<{clean(error)}>"
+        return value
+
+    def copy(self) -> "Codec":
+        """Returns a codec with the same settings, since one serves only one thread."""
+        other = Codec()
+        other.line, other.depth, other.blob, other.use_blobs = self.line, self.depth, self.blob, self.use_blobs
+        return other
 
     def frame(self, head: bytes, blobs: Blobs | None) -> Frame:
         """Completes a message that lacks its last brace."""
@@ -102,14 +132,39 @@ class Codec:
             self.overflowed = True
         return value
 
+    def _integer(self, text: str) -> float:
+        try:
+            return int(text)
+        except ValueError:
+            return self._float(text)
+
     def _binary(self, value: Any) -> str:
         if not isinstance(value, bytes | bytearray | memoryview):
-            raise TypeError(f"it holds a {type(value).__name__}")
+            raise TypeError("a value of an unknown type")
         if not self.use_blobs:
-            return base64.b64encode(value).decode()
+            return base64.b64encode(bytes(value)).decode()
         ref = os.urandom(12).hex()
         self._blobs[ref] = bytes(value)
         return ref
+
+
+def _encoder(default: Callable[[Any], Any], sort_keys: bool) -> Callable[[Any, int], list[str]]:
+    """JSONEncoder.encode builds this anew for each value, which takes longer than encoding a small one."""
+    make: Callable[..., Callable[[Any, int], list[str]]] = vars(json.encoder)["c_make_encoder"]
+    return make(None, default, json.encoder.encode_basestring, None, ":", ",", sort_keys, False, False)
+
+
+def _mixes_keys(value: Any) -> bool:
+    """Tells whether some dict has both strings and other keys. Those cannot be sorted, which is quick to try."""
+    try:
+        _encoder(lambda _: None, sort_keys=True)(value, 0)
+    except TypeError:
+        return True
+    return False
+
+
+def _no_json_form(fault: str) -> Refusal:
+    return Refusal(UNENCODABLE, f"the value has no JSON form: {fault.removeprefix('.')}")
 
 
 def _constant(name: str) -> None:

@@ -2,12 +2,12 @@
 
 import os
 import stat
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from ._channel import Channel
 from ._job import LEVELS
+from ._streams import flush_all
 from ._wire import Wire
 
 TICKETS, _PIPE_IN, _PIPE_OUT, _BULK = 3, 4, 5, 6
@@ -18,7 +18,7 @@ def speaks_our_version(params: Any) -> bool:
 
 
 def agree(params: dict[str, Any], wire: Wire) -> list[str]:
-    """Returns the capabilities that the host offers and this process can use."""
+    """Returns the capabilities that are offered and usable, and keeps the host's descriptors from children."""
     offered = _member(params, "capabilities", [])
 
     def holds(name: int, descriptor: int | None = None, kind: Callable[[int], bool] = stat.S_ISFIFO) -> bool:
@@ -28,10 +28,15 @@ def agree(params: dict[str, Any], wire: Wire) -> list[str]:
             return False
         return kind(found.st_mode) and str(found.st_ino) == _member(params.get("inodes"), str(name), "")
 
+    wire.descriptors = [each for each in (TICKETS, _PIPE_IN, _PIPE_OUT) if holds(each)]
+    if holds(_BULK, kind=stat.S_ISSOCK):
+        wire.descriptors.append(_BULK)
+    for descriptor in wire.descriptors:
+        os.set_inheritable(descriptor, False)
     pipes = "pipes" in offered and holds(_PIPE_IN) and holds(_PIPE_OUT)
     usable = dict.fromkeys(("cancel", "items", "progress", "log", "blobs", "nested"), True)
     usable.update(pipes=pipes, tickets=holds(TICKETS), output=pipes and holds(1, wire.sink) and holds(2))
-    usable.update(bulk=pipes and "blobs" in offered and holds(_BULK, kind=stat.S_ISSOCK))
+    usable.update(bulk=pipes and "blobs" in offered and _BULK in wire.descriptors)
     return [name for name in usable if usable[name] and name in offered]
 
 
@@ -45,17 +50,13 @@ def apply(params: dict[str, Any], capabilities: list[str], channel: Channel) -> 
     if params.get("log_level") in LEVELS:
         channel.log_level = LEVELS.index(params["log_level"])
     wire.codec.use_blobs = "blobs" in capabilities
-    if "tickets" in capabilities:
-        os.set_inheritable(TICKETS, False)
     if "bulk" in capabilities:
-        os.set_inheritable(_BULK, False)
         wire.bulk = open(_BULK, "rb", closefd=False)
     if "pipes" in capabilities:
-        sys.stdout.flush()
+        flush_all()
         os.dup2(wire.sink, 1)
-        for old, new in ((wire.source, _PIPE_IN), (wire.sink, _PIPE_OUT)):
-            os.close(old)
-            os.set_inheritable(new, False)
+        os.close(wire.source)
+        os.close(wire.sink)
         wire.source, wire.sink = _PIPE_IN, _PIPE_OUT
 
 

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from ._errors import Cancelled, JobError, Refusal, clean
+from ._errors import Cancelled, Ended, JobError, Refusal, clean
+from ._streams import report
 
 if TYPE_CHECKING:
     from ._channel import Channel
 
 Level = Literal["trace", "debug", "info", "warn", "error"]
 LEVELS = ("trace", "debug", "info", "warn", "error")
+_LOOK_EVERY = 0.02  # seconds between looks for a cancellation, by a sleeper that cannot read the wire
 
 
 class Job:
-    """A running job. A handler gets it through a parameter annotated `Job`. Use it on the handler's thread."""
+    """A running job. A handler gets it through a parameter annotated `Job`."""
 
     _cancelled = False
     _credit = 0  # the bytes of items that may still be sent
-    _started: float
+    _started = 0.0
     _reported = float("-inf")
 
     def __init__(self, channel: Channel, request: dict[str, Any], refusal: Refusal | None) -> None:
@@ -56,22 +57,21 @@ class Job:
 
     @property
     def cancelled(self) -> bool:
-        self._channel.receive(0)
-        return self._cancelled
+        """Whether the job was asked to stop, or has ended."""
+        return self._wait(0)
 
     def check(self) -> None:
-        """Raises Cancelled if the job was cancelled."""
-        if self.cancelled:
-            raise Cancelled
+        """Raises Cancelled if the job was cancelled, or has ended."""
+        if self._wait(0):
+            self._stop()
 
     def sleep(self, seconds: float) -> None:
         """Sleeps, or raises Cancelled. An async handler awaits asyncio.sleep instead."""
         deadline = time.monotonic() + seconds
         self.check()
         while (left := deadline - time.monotonic()) > 0:
-            self._channel.receive(min(left, 86400))
-            if self._cancelled:
-                raise Cancelled
+            if self._wait(min(left, 86400)):
+                self._stop()
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Reports progress. Short of the total, at most one report in 50 ms is sent."""
@@ -89,10 +89,11 @@ class Job:
         if not (
             self._can("log") and self._notify("rpc.log", level=level, message=clean(message), fields=fields or None)
         ):
-            print(f"{level}: {message}", *([fields] if fields else []), file=sys.stderr)
+            report(f"{level}: {clean(message)} {clean(fields)}" if fields else f"{level}: {clean(message)}")
 
     def start(self, method: str, params: Any = None, *, pool: str = "", timeout: float | None = None) -> NestedJob:
         """Starts a nested job in this pool or a named one. `timeout` is in seconds."""
+        self._require_wire()
         if not self._can("nested"):
             raise RuntimeError("this job cannot start nested jobs: its host does not offer them")
         meta = {"parent": self._request["id"]}
@@ -108,21 +109,41 @@ class Job:
         """Runs a nested job, and returns its result or raises JobError."""
         return self.start(method, params, pool=pool, timeout=timeout).result()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a wproto.Job cannot be copied or sent to another process: pass the values that it needs")
+
+    def _wait(self, seconds: float) -> bool:
+        """Waits for no longer than that, and tells whether work on the job should stop."""
+        channel = self._channel
+        if channel.running is self and channel.at_home():
+            channel.receive(seconds)
+        elif seconds:
+            time.sleep(min(seconds, _LOOK_EVERY))
+        return self._cancelled or channel.running is not self
+
+    def _stop(self) -> NoReturn:
+        if self._channel.running is self:
+            raise Cancelled
+        raise Ended(f"the {self.method} job that this code uses has ended")
+
+    def _require_wire(self) -> None:
+        if self._channel.running is not self:
+            raise RuntimeError(f"the {self.method} job has ended, and its nested jobs with it")
+        if not self._channel.at_home():
+            raise RuntimeError("nested jobs can be used only in the worker's own process, on the handler's thread")
+
     def _meta(self, name: str, default: Any) -> Any:
         meta = self._request.get("meta")
         value = meta.get(name) if isinstance(meta, dict) else None
         return default if value is None else value
 
     def _can(self, capability: str) -> bool:
-        return capability in self._channel.capabilities and "id" in self._request and self._channel.running is self
+        channel = self._channel
+        return capability in channel.capabilities and "id" in self._request and not channel.forked
 
     def _notify(self, method: str, **params: Any) -> bool:
         given = {name: value for name, value in params.items() if value is not None}
-        try:
-            self._channel.send({"method": method, "params": {"id": self._request["id"], **given}})
-        except Refusal:
-            return False
-        return True
+        return self._channel.notify(self, method, {"id": self._request["id"], **given})
 
 
 class NestedJob:
@@ -134,6 +155,8 @@ class NestedJob:
 
     def result(self) -> Any:
         """Waits for the result. Raises JobError if the job did not complete, or Cancelled if its parent is."""
+        if self._reply is None:
+            self._parent._require_wire()
         self._parent._channel.wait(self._parent, lambda: self._reply is not None)
         if self._reply is None:
             raise ConnectionError("the host closed the wire before it answered a nested job")
@@ -142,5 +165,7 @@ class NestedJob:
         return self._reply.get("result")
 
     def __await__(self) -> Generator[Any, None, Any]:
+        if self._reply is None:
+            self._parent._require_wire()
         yield from self._parent._channel.wait_async(lambda: self._reply is not None).__await__()
         return self.result()

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import inspect
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from inspect import Parameter
 from typing import Any
 
 from ._errors import INVALID_PARAMS, Refusal
+from ._faults import spell_step
 from ._job import Job
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -108,8 +110,21 @@ def _invalid(name: str, problem: str) -> Refusal:
 def _fit(name: str, hint: Any, value: Any) -> Any:
     try:
         return _convert(hint, value)
-    except (ValueError, OverflowError) as error:
-        raise _invalid(name, f"must be {_spell(hint)}: {error}") from None
+    except _Misfit as misfit:
+        place = f" at {name}{misfit.path}" if misfit.path else ""
+        raise _invalid(name, f"must be {_spell(hint)}: {misfit}{place}") from None
+
+
+class _Misfit(Exception):
+    path = ""  # from the parameter to the part that does not fit
+
+
+def _convert_part(hint: Any, step: int | str, value: Any) -> Any:
+    try:
+        return _convert(hint, value)
+    except _Misfit as misfit:
+        misfit.path = spell_step(step) + misfit.path
+        raise
 
 
 def _convert(hint: Any, value: Any) -> Any:
@@ -119,21 +134,33 @@ def _convert(hint: Any, value: Any) -> Any:
         return value
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
+        closest = None
         for option in sorted(args, key=lambda option: option is not kind):
-            with contextlib.suppress(ValueError):
+            try:
                 return _convert(option, value)
+            except _Misfit as misfit:
+                closest = misfit if misfit.path else closest
+        if closest:
+            raise closest
     elif origin is typing.Literal:
         if any(type(option) is kind and option == value for option in args):
             return value
     elif origin is bytes:
         if kind is str:
-            return base64.b64decode(value, validate=True)
+            try:
+                return base64.b64decode(value, validate=True)
+            except ValueError as error:
+                raise _Misfit(f"got a str that is not base64 ({error})") from None
     elif origin is float and kind is int:
-        return float(value)
+        if abs(value) <= sys.float_info.max and float(value) == value:
+            return float(value)
+        raise _Misfit("got an int that no float equals")
     elif origin is kind is list and args:
-        return [_convert(args[0], each) for each in value]
+        part = args[0]
+        return [each if type(each) is part else _convert_part(part, at, each) for at, each in enumerate(value)]
     elif origin is kind is dict and args:
-        return {key: _convert(args[-1], each) for key, each in value.items()}
+        part = args[-1]
+        return {key: each if type(each) is part else _convert_part(part, key, each) for key, each in value.items()}
     elif origin is kind or origin not in _JSON_TYPES:
         return value
-    raise ValueError(f"got {'null' if value is None else kind.__name__}")
+    raise _Misfit(f"got {'null' if value is None else kind.__name__}")

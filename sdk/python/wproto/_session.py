@@ -1,25 +1,27 @@
 """Runs jobs in turn, from the handshake to the shutdown."""
 
+import errno
 import inspect
 import os
 import struct
-import sys
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import monotonic
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from . import _errors as errors
 from . import _handshake as handshake
 from ._channel import Channel
+from ._cleanup import Cleanup
 from ._codec import Blobs, Frame
 from ._errors import Refusal
+from ._exits import blank, end_child, status_of
 from ._items import Items
 from ._job import Job
-from ._loop import Loop
 from ._method import Method
+from ._streams import report
 from ._wire import Wire
 
 _TICKET = struct.Struct(">Q").unpack
@@ -29,6 +31,10 @@ _NOTHING_FITS = b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no re
 _NO_REPLY = b"", None
 _PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
 Hooks = list[Callable[..., Any]]
+
+
+class _BadTicket(Exception):
+    """The host has broken the protocol."""
 
 
 @dataclass
@@ -43,14 +49,17 @@ class Application:
 class Session:
     def __init__(self, app: Application, wire: Wire) -> None:
         self.channel = Channel(wire)
-        self._loop = Loop(self.channel)
+        self.terminated = False  # whether SIGTERM has come
+        self.exit: BaseException | None = None  # what a handler ended the process with
+        self.hook_failed = False
         self._app, self._wire, self._codec = app, wire, wire.codec
-        self._started = self._spoken = self._tickets = self._retired = self._terminated = False
+        self._started = self._spoken = self._tickets = self._retired = False
         self._exit_status = 0
+        self._cleanup = Cleanup(self._retire)
 
     def serve(self) -> int:
         """Answers requests until the input ends or SIGTERM comes, and returns the exit status."""
-        channel, wire, queue = self.channel, self._wire, self.channel.queue
+        channel, wire, queue, cleanup = self.channel, self._wire, self.channel.queue, self._cleanup
         while not self._exit_status:
             if queue:
                 entry = queue.popleft()
@@ -60,7 +69,11 @@ class Session:
                 elif line:
                     wire.write(wire.sink, line)
                 del entry, line, blobs  # they can be large, and the next job a long time coming
-            elif wire.ended or self._terminated:
+                if self.exit:
+                    raise self.exit
+                if monotonic() >= cleanup.next_sweep:
+                    cleanup.sweep()
+            elif wire.ended or self.terminated:
                 return self.stop()
             else:
                 channel.receive(None)
@@ -68,13 +81,20 @@ class Session:
 
     def terminate(self) -> None:
         """Starts no more jobs, and cancels the running one. Safe in a signal handler."""
-        self._terminated = self._retired = True
+        self.terminated = self._retired = True
         if self.channel.running:
             self.channel.running._cancelled = True
 
+    def release(self) -> None:
+        """Lets go of the wire, in a forked child."""
+        wire, process = self._wire, self._cleanup.process
+        self.channel.forked = True
+        blank([wire.source, wire.sink, *wire.descriptors, *(process.copies.values() if process else ())])
+
     def stop(self) -> int:
         clean = self._run_all(self._app.on_shutdown if self._started else [])
-        self._loop.close()
+        if self._cleanup.loop:
+            self._cleanup.loop.close()
         return 0 if clean else 70
 
     def answer(self, job: Job) -> Frame:
@@ -82,12 +102,15 @@ class Session:
         request, channel = job._request, self.channel
         number = request.get("id")
         channel.running = job
+        failure = None
         try:
             if job._refusal:
                 raise job._refusal
             method = self._app.methods.get(request["method"])
             if method is None and request["method"] == "rpc.initialize":
-                return self._initialize(number, request.get("params"))
+                self._initialize(job)
+                channel.running = None
+                return _NO_REPLY
             self._spoken = True
             if self._retired:
                 raise Refusal(errors.NOT_STARTED, "not started: the worker is retiring")
@@ -97,23 +120,21 @@ class Session:
                 self._take_ticket(number)
             if not self._started:
                 self.start(None)
+                self._cleanup.claim_process()
             data, blobs = self._run(method, job)
-            usual = type(number) is int and not blobs and not self._retired and len(data) < self._codec.line - 80
-            reply = (_USUAL_REPLY % (number, data), None) if usual else self._reply(number, _RESULT, data, blobs)
-        except (SystemExit, KeyboardInterrupt):
-            raise
+        except _BadTicket:
+            raise SystemExit(76) from None
         except BaseException as error:
-            reply = self._error_reply(number, errors.to_wire(error))
-        finally:
-            channel.running = None
-            if channel.nested:
-                channel.nested.clear()
-            try:
-                sys.stdout.flush()
-                sys.stderr.flush()
-            except (OSError, ValueError):
-                pass  # a handler closed the stream, or nothing reads it
-        return reply if "id" in request else _NO_REPLY
+            failure = self._failure(error)
+        channel.running = None
+        if channel.shared:
+            channel.end_job()
+        self._cleanup.end_job(request.get("method", ""))
+        if failure:
+            return self._error_reply(number, failure) if "id" in request else _NO_REPLY
+        if type(number) is int and not blobs and not self._retired and len(data) < self._codec.line - 80:
+            return _USUAL_REPLY % (number, data), None
+        return self._result_reply(number, data, blobs) if "id" in request else _NO_REPLY
 
     def _answer_batch(self, jobs: list[Job]) -> Frame:
         self.channel.batch = jobs
@@ -124,27 +145,72 @@ class Session:
         return (b"[%b]\n" % b",".join(replies), None) if replies else _NO_REPLY
 
     def _run(self, method: Method, job: Job) -> tuple[bytes, Blobs | None]:
-        job._started = time.monotonic()
+        job._started = monotonic()
         try:
-            for hook in self._app.before_job:
-                self._call(hook, job)
+            if self._app.before_job:
+                for hook in self._app.before_job:
+                    self._call(hook, job)
             value = method.call(job._request.get("params"), job)
             if type(value) not in _PLAIN:
                 if inspect.isawaitable(value):
-                    value = self._loop.complete(value, job)
+                    value = self._complete(value, job)
                 if isinstance(value, GeneratorType):
                     return Items(job).drain(value)
                 if isinstance(value, AsyncGeneratorType):
-                    result: tuple[bytes, Blobs | None] = self._loop.complete(Items(job).drain_async(value), job)
+                    result: tuple[bytes, Blobs | None] = self._complete(Items(job).drain_async(value), job)
                     return result
+            if self.channel.forked:
+                end_child(None)
             return self._codec.encode(value)
+        except BaseException as error:
+            if self.channel.forked:
+                end_child(error)
+            raise
         finally:
+            if self.channel.forked:
+                end_child(None)
             if self._app.after_job and not self._run_all(self._app.after_job, job):
                 self._retired = True
 
+    def _failure(self, error: BaseException) -> dict[str, Any]:
+        """Returns the `error` member for what a job raised."""
+        if isinstance(error, SystemExit | KeyboardInterrupt):
+            self.exit, self._retired = error, True
+            return errors.exit_to_wire(error, status_of(error))
+        if isinstance(error, OSError) and error.errno == errno.EMFILE:
+            self._retire("the process has run out of file descriptors")
+        failure = errors.to_wire(error)
+        data = failure.get("data", {})
+        if "details" in data:
+            data["details"] = self._codec.sendable(data["details"], "details", 2)
+        return failure
+
+    def _retire(self, reason: str) -> None:
+        """Safe on any thread."""
+        self._retired = True
+        report(f"wproto: the worker retires, since {reason}")
+
+    def _complete(self, awaitable: Any, job: Job | None = None) -> Any:
+        if self.channel.forked:
+            end_child(None)
+        cleanup = self._cleanup
+        if cleanup.loop is None or cleanup.loop.closed:
+            from ._loop import Loop  # on first use, since asyncio doubles the time to start
+
+            cleanup.loop = Loop(self.channel, cleanup.touched)
+        return cleanup.loop.complete(awaitable, job)
+
     def _call(self, hook: Callable[..., Any], *args: Any) -> None:
-        if inspect.isawaitable(value := hook(*args)):
-            self._loop.complete(value)
+        try:
+            value = hook(*args)
+            if value is not None and inspect.isawaitable(value):
+                self._complete(value)
+        except BaseException as error:
+            if self.channel.forked:
+                end_child(error)
+            raise
+        if self.channel.forked:
+            end_child(None)
 
     def _run_all(self, hooks: Hooks, *args: Any) -> bool:
         """Runs every hook, prints what they raise, and tells whether none did."""
@@ -152,10 +218,17 @@ class Session:
         for hook in hooks:
             try:
                 self._call(hook, *args)
-            except Exception:
-                traceback.print_exc()
+            except BaseException:
+                report(traceback.format_exc().rstrip())
+                self.hook_failed = True
                 clean = False
         return clean
+
+    def _result_reply(self, number: Any, data: bytes, blobs: Blobs | None) -> Frame:
+        try:
+            return self._reply(number, _RESULT, data, blobs)
+        except Refusal as refusal:
+            return self._error_reply(number, errors.to_wire(refusal))
 
     def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> Frame:
         spelled = str(number).encode() if type(number) is int else self._codec.encode(number)[0]
@@ -178,14 +251,14 @@ class Session:
             except (BlockingIOError, struct.error):
                 raise Refusal(errors.NOT_STARTED, "not started") from None
         if ticket > number:
-            print(f"wproto: the host sent ticket {ticket} for job {number}", file=sys.stderr)
-            raise SystemExit(76)
+            report(f"wproto: the host sent ticket {ticket} for job {number}")
+            raise _BadTicket
 
     def start(self, args: Any) -> None:
         try:
             for hook in self._app.on_start:
                 self._call(hook, args)
-        except Exception as error:
+        except BaseException as error:
             self._exit_status = 78
             cause = errors.to_wire(error)
             raise Refusal(
@@ -193,18 +266,20 @@ class Session:
             ) from None
         self._started = True
 
-    def _initialize(self, number: Any, params: Any) -> Frame:
+    def _initialize(self, job: Job) -> None:
+        number = job._request.get("id")
+        params: Any = job._request.get("params")
         if self._spoken:
             raise Refusal(errors.INVALID_REQUEST, "invalid request: rpc.initialize must be the first request")
         self._spoken = True
         if not handshake.speaks_our_version(params):
             self._exit_status = 76
             raise Refusal(errors.BAD_VERSION, "unsupported protocol version: this worker speaks version 1")
-        self.start(params.get("args"))
         capabilities = handshake.agree(params, self._wire)
+        self.start(params.get("args"))
         methods = [method.describe() for method in self._app.methods.values()]
         result = {"protocol": 1, "pid": os.getpid(), "capabilities": capabilities, "methods": methods}
         self._wire.send(*self._reply(number, _RESULT, self._codec.encode(result)[0]))
         handshake.apply(params, capabilities, self.channel)
         self._tickets = "tickets" in capabilities
-        return _NO_REPLY
+        self._cleanup.claim_process()

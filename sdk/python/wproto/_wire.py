@@ -3,11 +3,13 @@
 import contextlib
 import os
 import select
+import threading
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from ._codec import Blobs, Codec, deeper, insert_blobs, size_of
 from ._errors import INVALID_PARAMS, INVALID_REQUEST, REQUEST_TOO_LARGE, Refusal
+from ._faults import find_fault
 
 Deliver = Callable[[Any, Refusal | None], None]
 
@@ -19,6 +21,8 @@ class Wire:
     def __init__(self, source: int, sink: int, alarm: int) -> None:
         """A byte on the descriptor `alarm` ends a wait."""
         self.source, self.sink, self.alarm = source, sink, alarm
+        self.descriptors: list[int] = []  # the host's others, whether or not they are in use
+        self.lock = threading.RLock()  # held to send while a job runs, since its threads can log
         self.bulk: BinaryIO | None = None
         self.codec = Codec()
         self.ended = False
@@ -27,15 +31,16 @@ class Wire:
         self._partial_size = 0
 
     def send(self, line: bytes, blobs: Blobs | None) -> None:
-        if not blobs:
-            self.write(self.sink, line)
-        elif (size := size_of(blobs)) < _BULK_SIZE:
-            self.write(self.sink, b"".join((line, *blobs.values())))
-        else:
-            self.write(self.sink, line)
-            # Small blobs cost less to join than to write one by one.
-            for part in blobs.values() if size > len(blobs) * 4096 else [b"".join(blobs.values())]:
-                self.write(self.bulk.fileno() if self.bulk else self.sink, part)
+        with self.lock:
+            if not blobs:
+                self.write(self.sink, line)
+            elif (size := size_of(blobs)) < _BULK_SIZE:
+                self.write(self.sink, b"".join((line, *blobs.values())))
+            else:
+                self.write(self.sink, line)
+                # Small blobs cost less to join than to write one by one.
+                for part in blobs.values() if size > len(blobs) * 4096 else [b"".join(blobs.values())]:
+                    self.write(self.bulk.fileno() if self.bulk else self.sink, part)
 
     def write(self, sink: int, data: bytes | memoryview) -> None:
         while True:
@@ -44,14 +49,18 @@ class Wire:
                     return
                 data = memoryview(data)[done:]
             except BlockingIOError:
-                select.select([], [sink], [])
+                _wait(sink, select.POLLOUT)
             except ConnectionError:
                 self.ended = True  # the host has gone
                 return
 
     def receive(self, timeout: float | None, deliver: Deliver) -> None:
         """Waits for input, and delivers each whole message in it, with the reason to refuse it if there is one."""
-        ready = select.select([self.alarm] if self.ended else [self.alarm, self.source], [], [], timeout)[0]
+        poll = select.poll()  # select() cannot take a descriptor over 1023
+        poll.register(self.alarm, select.POLLIN)
+        if not self.ended:
+            poll.register(self.source, select.POLLIN)
+        ready = dict(poll.poll(timeout and timeout * 1000))
         if self.alarm in ready:
             os.read(self.alarm, _CHUNK)
         if self.source not in ready:
@@ -119,7 +128,7 @@ class Wire:
             if size > 2 * codec.depth and deeper(message, line, codec.depth + (2 if type(message) is list else 1)):
                 raise codec.too_deep(REQUEST_TOO_LARGE)
             if codec.overflowed:
-                raise Refusal(INVALID_PARAMS, "invalid params: a number is beyond the range of a float")
+                raise _out_of_range(message)
         except Refusal as error:
             refusal = error
         except EOFError:
@@ -140,7 +149,7 @@ class Wire:
         try:
             self._chunk = os.read(self.source, _CHUNK)
         except BlockingIOError:
-            select.select([self.source], [], [])
+            _wait(self.source, select.POLLIN)
             return self._fill()
         except ConnectionError:
             self._chunk = b""
@@ -182,3 +191,15 @@ class Wire:
             self._at += len(part)
             size -= len(part)
         return b"".join(parts)
+
+
+def _wait(descriptor: int, event: int) -> None:
+    poll = select.poll()
+    poll.register(descriptor, event)
+    poll.poll()
+
+
+def _out_of_range(message: Any) -> Refusal:
+    """Such a number was read as infinity, which is all that can be wrong with a parsed value."""
+    place = (find_fault(message, "") or "").removeprefix(".").removesuffix(" is infinite (float)")
+    return Refusal(INVALID_PARAMS, f"invalid params: {place or 'a value'} is a number too large for Python to read")

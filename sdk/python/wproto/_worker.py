@@ -5,12 +5,14 @@ import os
 import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, overload
+from typing import Any, TypeVar, overload
 
+from ._exits import blank, hurry, on_fork, status_of
 from ._method import Method
 from ._session import Application, Session
-from ._streams import write_whole
+from ._streams import keep_open, write_whole
 from ._wire import Wire
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,8 +63,10 @@ class Worker:
         self._app.on_shutdown.append(hook)
         return hook
 
-    def run(self) -> NoReturn:
+    def run(self) -> None:
         """Serves the host, and then exits the process. Call it on the main thread, outside any event loop."""
+        if _is_imported_by_child():
+            return
         if os.isatty(0):
             print(
                 "This is a wproto worker: it waits for JSON-RPC requests, one on each line. Ctrl-D ends it.\n"
@@ -73,12 +77,13 @@ class Worker:
         # The wire moves out of reach of prints, input() and child processes.
         source, sink = os.dup(0), os.dup(1)
         os.dup2(2, 1)
-        with open(os.devnull, "rb") as nothing:
-            os.dup2(nothing.fileno(), 0)
+        blank([0])
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
         write_whole(sys.stdout)
         write_whole(sys.stderr)
+        for stream in (sys.stdin, sys.stdout, sys.stderr):
+            keep_open(stream)
         alarm, ring = os.pipe()
         os.set_blocking(ring, False)
         wire = Wire(source, sink, alarm)
@@ -90,11 +95,32 @@ class Worker:
 
         def release_signals() -> None:
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            if signal.getsignal(signal.SIGTERM) is terminate:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+        def release() -> None:
+            if not session.channel.forked:
+                session.release()
+                release_signals()
 
         # Python runs a signal's handler only between bytecodes, so the signal itself has to end a wait.
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
         signal.signal(signal.SIGTERM, terminate)
-        os.register_at_fork(after_in_child=release_signals)
+        on_fork(release)
         wire.write(sink, b"\n")
-        sys.exit(session.serve())
+        try:
+            status = session.serve()
+        except BaseException as error:
+            hurry(status_of(error))
+            raise
+        # At a clean stop, threads have until the host sends SIGTERM to finish.
+        release_signals()
+        if status or session.terminated:
+            hurry(status)
+        sys.exit(status)
+
+
+def _is_imported_by_child() -> bool:
+    """Tells whether multiprocessing is running the main module again, to find its functions."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(each.f_globals.get("__name__") == "__mp_main__" and each.f_code.co_name == "<module>" for each in frames)

@@ -33,12 +33,14 @@ def call(
     except Refusal as refusal:
         reply = {"error": to_wire(refusal)}
     finally:
-        status = session.stop()
+        session.stop()
         os.close(alarm)
         os.close(ring)
+    if isinstance(session.exit, KeyboardInterrupt):
+        raise session.exit
     if "error" in reply:
         raise JobError(reply["error"])
-    if status or "meta" in reply:
+    if session.hook_failed:
         raise RuntimeError("an after_job or on_shutdown hook raised an error, which is on stderr")
     return reply["result"]
 

@@ -1,0 +1,82 @@
+"""Keeps what one job does to the process from reaching the next."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from ._errors import clean
+from ._leftovers import Threads
+from ._process import Process
+from ._streams import flush_all
+
+if TYPE_CHECKING:
+    from ._loop import Loop
+
+_SWEEP_EVERY = 0.002  # seconds between looks for changes that no watched function made, as by a C library
+
+
+class Cleanup:
+    """Restores what it can, and calls `retire` with the reason when it cannot."""
+
+    def __init__(self, retire: Callable[[str], None]) -> None:
+        self.touched: set[str] = set()  # the ways in which the running job may have changed the process
+        self.loop: Loop | None = None
+        self.process: Process | None = None  # with _threads, once the process is claimed
+        self.next_sweep = float("inf")
+        self._threads: Threads | None = None
+        self._retire = retire
+        self._stdin, self._stdout, self._stderr = sys.stdin, sys.stdout, sys.stderr
+
+    def claim_process(self) -> None:
+        """Takes the process, as it is now, for the state in which each job starts."""
+        self.process = Process(self.touched)
+        self._threads = Threads(self.touched, self._retire)
+        self._stdin, self._stdout, self._stderr = sys.stdin, sys.stdout, sys.stderr
+        self.next_sweep = 0.0
+
+    def end_job(self, method: str) -> None:
+        """Runs before each reply, and flushes the job's output."""
+        replaced = sys.stdout is not self._stdout or sys.stderr is not self._stderr or sys.stdin is not self._stdin
+        if self.touched:
+            self._end_work(method)
+        if not replaced and not self.touched:
+            try:
+                self._stdout.flush()
+                self._stderr.flush()
+                return
+            except Exception:
+                pass  # the job closed a stream or its descriptor, or nothing reads it
+        if self.process:
+            self._attempt(self.process.restore_streams, f"a job of {method}")
+        flush_all()
+        self.touched.clear()
+
+    def sweep(self) -> None:
+        """Runs after a reply, once `next_sweep` has passed."""
+        self.next_sweep = monotonic() + _SWEEP_EVERY
+        if self.process and not self._attempt(self.process.restore_files, "a job"):
+            self.next_sweep = float("inf")
+
+    def _end_work(self, method: str) -> None:
+        left: list[str] = []
+        process, loop, threads, who = self.process, self.loop, self._threads, f"a job of {method}"
+        if process:
+            self._attempt(process.restore_signals, who)  # first, since an alarm could go off in a wait below
+        if loop:
+            self._attempt(lambda: left.extend(loop.end_job()), who)
+        if threads and "thread" in self.touched:
+            left += threads.end_job()
+        if left:
+            self._retire(f"{who} left work behind that nothing holds on to: {', '.join(sorted(set(left)))}")
+        self.touched.discard("loop")
+
+    def _attempt(self, step: Callable[[], None], who: str) -> bool:
+        try:
+            step()
+        except BaseException as error:
+            self._retire(f"what {who} did cannot be undone: {clean(error) or type(error).__name__}")
+            return False
+        return True
