@@ -1,10 +1,10 @@
 # Each target first has scripts/need install what it lacks: a Debian package, or a pinned tool as NAME@VERSION.
 
 export TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wproto-tools
-GOLANGCI_VERSION := v2.13.2
-MAGO_VERSION := 1.29.0
-NATS_VERSION := v2.15.3
-RUFF_VERSION := 0.17.8
+GOLANGCI_VERSION := v2.16.0
+MAGO_VERSION := 1.59.0
+NATS_VERSION := v2.15.4
+RUFF_VERSION := 0.17.9
 MYPY_VERSION := 2.5.0
 RUFF := "$(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff"
 MYPY := "$(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy"
@@ -46,7 +46,7 @@ lint: $(NODE_TOOLS)
 	cd sdk/php && phpcs && $(MAGO) analyze
 	@scripts/need python3 python3-venv ruff@$(RUFF_VERSION) mypy@$(MYPY_VERSION)
 	$(RUFF) check .
-	cd sdk/python && $(MYPY) --strict --python-version 3.10 wproto
+	cd sdk/python && $(MYPY) --strict --python-version 3.15 wproto
 	sdk/node/node_modules/.bin/eslint --config sdk/node/eslint.config.js .
 	sdk/node/node_modules/.bin/tsc -p sdk/node
 
