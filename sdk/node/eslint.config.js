@@ -6,5 +6,4 @@ export default [
   { ignores: ['bin/', 'dist/', '**/vendor/'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, rules: { 'no-var': 'error', eqeqeq: ['error', 'smart'] } },
-  { files: ['sdk/node/src/*.js'], languageOptions: { sourceType: 'commonjs', globals: globals.node }, rules: { strict: 'error' } },
 ];

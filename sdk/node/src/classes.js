@@ -1,5 +1,4 @@
 // Which objects JSON can show.
-'use strict';
 
 /** The use of a private field, as opposed to the call of a private method. */
 const privateField = /this\.#[\w$]+(?![\w$(])/;
@@ -35,7 +34,7 @@ function withArticle(name) {
  * Says what an instance of a class is, if its enumerable properties are not all that it holds.
  * @param {any} value @returns {string | undefined}
  */
-function opaque(value) {
+export function opaque(value) {
   const tag = value[Symbol.toStringTag];
   if (tag) return withArticle(String(tag));
   if (value instanceof Error) return `${withArticle(value.constructor.name || 'object')} (${value.message})`;
@@ -45,5 +44,3 @@ function opaque(value) {
   for (const key in value) if (Object.prototype.hasOwnProperty.call(value, key)) return undefined;
   return `${withArticle(value.constructor.name || 'object')} with no enumerable property and no toJSON method`;
 }
-
-module.exports = { opaque };

@@ -1,11 +1,9 @@
-'use strict';
-
-const { randomBytes } = require('node:crypto');
-const { types } = require('node:util');
-const { opaque } = require('./classes.js');
-const { Code, Refusal, messageOf } = require('./errors.js');
-const { Float, pathOf, stringify } = require('./json.js');
-const { describe } = require('./log.js');
+import { randomBytes } from 'node:crypto';
+import { types } from 'node:util';
+import { opaque } from './classes.js';
+import { Code, Refusal, messageOf } from './errors.js';
+import { Float, pathOf, stringify } from './json.js';
+import { describe } from './log.js';
 
 /** Stands for a piece of JSON text on its way through JSON.stringify. */
 const marker = randomBytes(9).toString('base64url');
@@ -50,7 +48,7 @@ class Fault {
 const tooDeep = 'nests too deep';
 
 /** Encodes the values of one message, and collects its blobs. */
-class Encoder {
+export class Encoder {
   /** @type {{ref: string, bytes: Uint8Array}[]} */
   blobs = [];
   blobBytes = 0;
@@ -186,7 +184,7 @@ class Encoder {
 }
 
 /** Encodes a value that must not fail its job: one that cannot be sent is described. @param {unknown} value @param {number} depth */
-function orDescription(value, depth) {
+export function orDescription(value, depth) {
   try {
     return value === undefined ? undefined : new Raw(new Encoder(depth, false).encode(value, 'value'));
   } catch {
@@ -195,8 +193,6 @@ function orDescription(value, depth) {
 }
 
 /** Copies blobs that are sent later, since their owner can refill them. @param {Encoder['blobs']} blobs */
-function keep(blobs, from = 0) {
+export function keep(blobs, from = 0) {
   for (let i = from; i < blobs.length; i++) blobs[i].bytes = Buffer.from(blobs[i].bytes);
 }
-
-module.exports = { Encoder, keep, orDescription };

@@ -1,17 +1,15 @@
-'use strict';
-
-const { types } = require('node:util');
-const { describe } = require('./log.js');
+import { types } from 'node:util';
+import { describe } from './log.js';
 
 /** The error codes of docs/spec.md that a worker sends. */
-const Code = Object.freeze({
+export const Code = Object.freeze({
   parse: -32700, request: -32600, method: -32601, params: -32602, handler: -32000,
   notStarted: -32040, startUp: -32041, version: -32042, resultLimit: -32043, unencodable: -32044,
   crashed: -32050, cancelled: -32052, requestLimit: -32055,
 });
 
 /** An error with a code or details of the handler's choice. */
-class JobError extends Error {
+export class JobError extends Error {
   name = 'JobError';
 
   /**
@@ -28,7 +26,7 @@ class JobError extends Error {
 }
 
 /** The error that another job ended with. */
-class JobFailed extends Error {
+export class JobFailed extends Error {
   name = 'JobFailed';
 
   /** @param {{code: number, message: string, data?: any}} error */
@@ -40,7 +38,7 @@ class JobFailed extends Error {
 }
 
 /** An error of the protocol's own, whose reserved code is sent as it is. */
-class Refusal extends Error {
+export class Refusal extends Error {
   /** @param {number} code @param {string} message @param {object} [data] */
   constructor(code, message, data) {
     super(message);
@@ -62,7 +60,7 @@ function heldBy(error) {
 }
 
 /** Returns the message of whatever was thrown, with those of the errors that it holds. @param {unknown} error @returns {string} */
-function messageOf(error, levels = 2) {
+export function messageOf(error, levels = 2) {
   try {
     if (!isError(error)) return describe(error);
     const held = levels > 0 ? heldBy(error) : [];
@@ -79,7 +77,7 @@ function messageOf(error, levels = 2) {
  * @param {unknown} error
  * @returns {{code: number, message: string, data?: Record<string, any>}}
  */
-function errorObject(error) {
+export function errorObject(error) {
   try {
     if (error instanceof Refusal) return { code: error.code, message: error.message, data: error.data };
     const chosen = error instanceof JobError && Number.isSafeInteger(error.code) ? error.code : 0;
@@ -110,5 +108,3 @@ function causeOf(error, causes) {
   const data = error instanceof JobFailed ? { ...error.data, code: error.code } : dataOf(error, causes);
   return { ...data, message: messageOf(error) };
 }
-
-module.exports = { Code, JobError, JobFailed, Refusal, errorObject, messageOf };

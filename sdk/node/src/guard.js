@@ -1,15 +1,13 @@
-'use strict';
-
-const { AsyncLocalStorage } = require('node:async_hooks');
-const { Code, Refusal, errorObject, messageOf } = require('./errors.js');
-const { warn } = require('./log.js');
-const { ProcessState } = require('./state.js');
-const { StuckJobs } = require('./stuck.js');
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { Code, Refusal, errorObject, messageOf } from './errors.js';
+import { warn } from './log.js';
+import { ProcessState } from './state.js';
+import { StuckJobs } from './stuck.js';
 
 /** @typedef {import('./job.js').Job} Job */
 
 /** Keeps what a job does to the process from harming other jobs, and blames each error on the job whose work raised it. */
-class Guard {
+export class Guard {
   /** The job that started the work at hand. @type {AsyncLocalStorage<Job>} */
   #owner = new AsyncLocalStorage();
   /** @type {ProcessState | undefined} */
@@ -97,5 +95,3 @@ class Guard {
     for (const job of jobs) this.#session.answerCrashed(job, refusal);
   }
 }
-
-module.exports = { Guard };

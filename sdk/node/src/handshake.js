@@ -1,7 +1,6 @@
 // What the worker and its host agree on in rpc.initialize.
-'use strict';
 
-const { stringify } = require('./json.js');
+import { stringify } from './json.js';
 
 const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 
@@ -9,13 +8,13 @@ const portable = ['cancel', 'items', 'progress', 'log', 'blobs', 'nested'];
 const needs = { output: ['pipes'], bulk: ['pipes', 'blobs'] };
 
 /** Takes on the host's limits and log level. @param {import('./session.js').Session} session @param {any} params */
-function adopt(session, { limits, log_level: logLevel }) {
+export function adopt(session, { limits, log_level: logLevel }) {
   for (const name of /** @type {const} */ (['line', 'depth', 'blob'])) if (limits?.[name] > 0) session.limits[name] = Number(limits[name]);
   session.logLevel = logLevel ?? session.logLevel;
 }
 
 /** Answers the handshake, and puts the capabilities into effect. @param {import('./job.js').Job} request */
-function welcome({ session, key, params }) {
+export function welcome({ session, key, params }) {
   const { port, reader, writer } = session;
   const offered = Array.isArray(params.capabilities) ? params.capabilities : [];
   const usable = [...portable, ...port.offer?.(params.inodes) ?? []].filter((name) => offered.includes(name));
@@ -28,5 +27,3 @@ function welcome({ session, key, params }) {
   if (capabilities.includes('bulk')) [reader.bulk, writer.bulk] = [port.bulk?.read, port.bulk?.write];
   if (capabilities.includes('pipes')) port.usePipes?.();
 }
-
-module.exports = { adopt, welcome };

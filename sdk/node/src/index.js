@@ -1,14 +1,13 @@
-'use strict';
+import { callLocally } from './local.js';
+import { declare } from './params.js';
+import { serve } from './process.js';
 
-const { JobError, JobFailed } = require('./errors.js');
-const { Float } = require('./json.js');
-const { callLocally } = require('./local.js');
-const { declare } = require('./params.js');
-const { serve } = require('./process.js');
+export { JobError, JobFailed } from './errors.js';
+export { Float } from './json.js';
 
 /** @typedef {import('./types.js').Handler} Handler */
 
-class Worker {
+export class Worker {
   /** @type {Map<string, import('./session.js').Method>} */
   #methods = new Map();
   #options;
@@ -40,5 +39,3 @@ class Worker {
     return callLocally(this.#methods, this.#options, method, params, options);
   }
 }
-
-module.exports = { Float, JobError, JobFailed, Worker };

@@ -1,13 +1,11 @@
-'use strict';
-
-const { Encoder, keep } = require('./encoder.js');
-const { warn } = require('./log.js');
+import { Encoder, keep } from './encoder.js';
+import { warn } from './log.js';
 
 /**
  * Runs a generator, and returns the job's result: its return value if the items are streamed, and else their list.
  * @param {import('./job.js').Job} job @param {Generator | AsyncGenerator} generator
  */
-async function drain(job, generator) {
+export async function drain(job, generator) {
   const { session } = job;
   const { writer } = session;
   const streamed = job.credit !== undefined && job.id !== undefined && !job.batch && session.capabilities.has('items');
@@ -48,5 +46,3 @@ async function drain(job, generator) {
     throw error;
   }
 }
-
-module.exports = { drain };

@@ -1,8 +1,6 @@
-'use strict';
-
-const { Encoder, orDescription } = require('./encoder.js');
-const { Code, Refusal } = require('./errors.js');
-const { describe } = require('./log.js');
+import { Encoder, orDescription } from './encoder.js';
+import { Code, Refusal } from './errors.js';
+import { describe } from './log.js';
 
 /** @typedef {import('./session.js').Session} Session */
 
@@ -22,7 +20,7 @@ function sendable(fields, depth) {
 }
 
 /** A job's context. Handlers see the part that types.d.ts declares. */
-class Job {
+export class Job {
   started = 0;
   cancelled = false;
   answered = false;
@@ -122,5 +120,3 @@ class Job {
     return result;
   }
 }
-
-module.exports = { Job };

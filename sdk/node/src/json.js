@@ -1,27 +1,27 @@
 // Parsing that keeps what JSON.parse loses: 64-bit integers and 1.0.
-'use strict';
 
-const { Code, Refusal } = require('./errors.js');
+import { Code, Refusal } from './errors.js';
 
 // Taken now, since a handler can replace them.
-const { parse, stringify: nativeStringify } = JSON;
+export const { parse } = JSON;
+const nativeStringify = JSON.stringify;
 
 /** @this {any} @param {string} key */
 function unconverted(key) { return this[key]; }
 
 /** Encodes plain data, whatever toJSON has been put on the prototype of all arrays or objects. @param {unknown} data */
-const stringify = (data) => /** @type {any} */ ([]).toJSON ? nativeStringify(data, unconverted) : nativeStringify(data);
+export const stringify = (data) => /** @type {any} */ ([]).toJSON ? nativeStringify(data, unconverted) : nativeStringify(data);
 
 /** Spells a place in a value, as in result.rows[2].price. @param {string} name @param {(string | number)[]} keys */
-function pathOf(name, keys) {
+export function pathOf(name, keys) {
   return name + keys.map((key) => typeof key === 'string' && /^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${stringify(key)}]`).join('');
 }
 
 /** A number that is sent with a fraction even when it is whole, as in 1.0. */
-class Float extends Number {}
+export class Float extends Number {}
 
 /** @param {unknown} value @returns {value is Record<string, any>} */
-const isObject = (value) => typeof value === 'object' && value !== null && value.constructor !== Float
+export const isObject = (value) => typeof value === 'object' && value !== null && value.constructor !== Float
   && !Array.isArray(value) && !(value instanceof Uint8Array);
 
 /** Above every integer of nine digits. */
@@ -36,7 +36,7 @@ const [quote, backslash, zero, nine, minus, plus, dot, e, E] = Buffer.from('"\\0
  * @param {string} text @param {unknown} value what JSON.parse gave @param {number} depth
  * @param {boolean} floats whether 1.0 is to differ from 1
  */
-const needsCare = (text, value, depth, floats) =>
+export const needsCare = (text, value, depth, floats) =>
   holdsHugeNumber(value, depth) || (text.includes('\\u') && surrogate.test(text)) || (floats && maybeFloat.test(text));
 
 /** @param {any} value @param {number} depth @returns {boolean} */
@@ -59,7 +59,7 @@ function holdsHugeNumber(value, depth) {
  * and a number that is out of range Infinity.
  * @param {string} text @param {number} depth
  */
-function parseExactly(text, depth) {
+export function parseExactly(text, depth) {
   if (surrogate.test(text) && text.match(escape)?.some((found) => found.length === 4)) throw new SyntaxError('half a surrogate pair');
   const { marked, numbers } = markNumbers(text);
   return mapLeaves(parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
@@ -105,7 +105,7 @@ function exactNumber(text, fraction) {
  * Replaces, in place, each value that is not an array or an object. Throws a RangeError if those nest deeper than depth.
  * @param {any} value @param {number} depth @param {(leaf: any) => unknown} change @returns {any}
  */
-function mapLeaves(value, depth, change) {
+export function mapLeaves(value, depth, change) {
   const list = Array.isArray(value);
   if (!list && !isObject(value)) return change(value);
   if (depth <= 0) throw new RangeError('nested too deep');
@@ -128,7 +128,7 @@ function findInfinity(value) {
  * Finishes a value that parseExactly gave: unless exact, each Float becomes a number. Throws a Refusal for a number that is out of range.
  * @param {unknown} value @param {string} name what the Refusal calls it @param {boolean} exact
  */
-function settleNumbers(value, name, exact) {
+export function settleNumbers(value, name, exact) {
   return mapLeaves(value, Infinity, (leaf) => {
     if (leaf === Infinity || leaf === -Infinity) {
       throw new Refusal(Code.params, `${pathOf(name, findInfinity(value) ?? [])} is a number that is out of range`);
@@ -136,5 +136,3 @@ function settleNumbers(value, name, exact) {
     return !exact && leaf instanceof Float ? leaf.valueOf() : leaf;
   });
 }
-
-module.exports = { Float, isObject, mapLeaves, needsCare, parse, parseExactly, pathOf, settleNumbers, stringify };

@@ -1,17 +1,15 @@
-'use strict';
-
-const { JobFailed } = require('./errors.js');
-const { settleNumbers, stringify } = require('./json.js');
-const { Reader, defaultLimits } = require('./reader.js');
-const { Session } = require('./session.js');
-const { Writer } = require('./writer.js');
+import { JobFailed } from './errors.js';
+import { settleNumbers, stringify } from './json.js';
+import { Reader, defaultLimits } from './reader.js';
+import { Session } from './session.js';
+import { Writer } from './writer.js';
 
 /**
  * Plays the host for one job, in memory.
  * @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options
  * @param {string} method @param {unknown} params @param {import('./types.js').TestOptions} test
  */
-async function callLocally(methods, options, method, params, { args, meta = {}, signal, onProgress, onLog }) {
+export async function callLocally(methods, options, method, params, { args, meta = {}, signal, onProgress, onLog }) {
   /** @type {any[]} */
   const messages = [];
   const reader = new Reader(defaultLimits, (message) => {
@@ -38,5 +36,3 @@ async function callLocally(methods, options, method, params, { args, meta = {}, 
   if (status !== 0) throw new Error('onShutdown failed');
   return settleNumbers(result, 'result', methods.get(method)?.exact ?? false);
 }
-
-module.exports = { callLocally };

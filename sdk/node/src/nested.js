@@ -1,11 +1,9 @@
-'use strict';
-
-const { Encoder } = require('./encoder.js');
-const { Code, JobFailed, Refusal } = require('./errors.js');
-const { settleNumbers, stringify } = require('./json.js');
+import { Encoder } from './encoder.js';
+import { Code, JobFailed, Refusal } from './errors.js';
+import { settleNumbers, stringify } from './json.js';
 
 /** The jobs that running jobs have started. */
-class Nested {
+export class Nested {
   #last = 0;
   /** @type {Map<number, {resolve: (result: unknown) => void, reject: (error: unknown) => void}>} */
   #waiting = new Map();
@@ -56,5 +54,3 @@ class Nested {
     for (const { reject } of this.#waiting.values()) reject(new Error('the input ended before the nested job did'));
   }
 }
-
-module.exports = { Nested };

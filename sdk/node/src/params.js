@@ -1,7 +1,5 @@
-'use strict';
-
-const { Code, Refusal } = require('./errors.js');
-const { Float, isObject } = require('./json.js');
+import { Code, Refusal } from './errors.js';
+import { Float, isObject } from './json.js';
 
 /** @type {Record<string, (value: any) => boolean>} */
 const types = {
@@ -19,7 +17,7 @@ const types = {
 /** @typedef {{name: string, type: string, required: boolean}} Param */
 
 /** @param {Record<string, string>} declared @returns {Param[]} */
-function declare(declared) {
+export function declare(declared) {
   return Object.entries(declared).map(([name, text]) => {
     const type = text.replace(/\?$/, '');
     if (!Object.hasOwn(types, type.replace(/\[]$/, ''))) {
@@ -33,7 +31,7 @@ function declare(declared) {
 const invalid = (param, fault) => new Refusal(Code.params, `invalid params: ${param} ${fault}`, { param });
 
 /** Returns the params by name, or throws a Refusal. @param {Param[]} declared @param {any} params */
-function bind(declared, params) {
+export function bind(declared, params) {
   const positional = Array.isArray(params);
   if (positional && params.length > declared.length) {
     throw new Refusal(Code.params, `invalid params: got ${params.length}, and the method takes ${declared.length}`);
@@ -61,5 +59,3 @@ function convert(value, type, name) {
   if (!types[type]?.(value)) throw invalid(name, `must be of type ${type}`);
   return value;
 }
-
-module.exports = { bind, declare };

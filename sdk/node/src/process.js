@@ -1,14 +1,13 @@
 // Connects a session to this process: its descriptors, its signals and its end.
-'use strict';
 
-const { fstatSync, readSync, writeSync } = require('node:fs');
-const { Socket } = require('node:net');
-const { Readable } = require('node:stream');
-const { isatty } = require('node:tty');
-const { isMainThread } = require('node:worker_threads');
-const { Guard } = require('./guard.js');
-const { warn } = require('./log.js');
-const { Session } = require('./session.js');
+import { fstatSync, readSync, writeSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { Readable } from 'node:stream';
+import { isatty } from 'node:tty';
+import { isMainThread } from 'node:worker_threads';
+import { Guard } from './guard.js';
+import { warn } from './log.js';
+import { Session } from './session.js';
 
 // Taken now, since a handler can replace it.
 const exit = process.exit.bind(process);
@@ -134,7 +133,7 @@ function divertStdio() {
 let serving = false;
 
 /** @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options */
-function serve(methods, options) {
+export function serve(methods, options) {
   if (isOffshoot()) return;
   if (serving) throw new Error('run() has already been called: a process has one host, so give one Worker all the methods');
   serving = true;
@@ -166,5 +165,3 @@ function serve(methods, options) {
   const returnStdio = divertStdio();
   session.guard = new Guard(session);
 }
-
-module.exports = { serve };

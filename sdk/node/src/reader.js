@@ -1,22 +1,20 @@
-'use strict';
-
-const { isAscii, isUtf8, transcode } = require('node:buffer');
-const { Code, Refusal, messageOf } = require('./errors.js');
-const { mapLeaves, needsCare, parse, parseExactly } = require('./json.js');
+import { isAscii, isUtf8, transcode } from 'node:buffer';
+import { Code, Refusal, messageOf } from './errors.js';
+import { mapLeaves, needsCare, parse, parseExactly } from './json.js';
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
 /** @type {Readonly<Limits>} */
-const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1 << 30 });
+export const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1 << 30 });
 
 /** A message's blobs go on the bulk socket from this size. */
-const bulkSize = 65536;
+export const bulkSize = 65536;
 
 /** Decodes valid UTF-8. On long text beyond ASCII, transcode is several times as fast, where Node has it. @param {Buffer} bytes */
 const decode = (bytes) => !transcode || isAscii(bytes) ? bytes.toString() : transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
 
 /** Turns chunks of the wire into messages. It keeps no reference to a chunk. */
-class Reader {
+export class Reader {
   /** Whether 1.0 is to be a Float in a message, which takes a closer look. @type {(method: string) => boolean} */
   floats = () => true;
   /** Reads from the bulk socket, if that is in effect, and returns 0 at its end. @type {((into: Buffer) => number) | undefined} */
@@ -139,5 +137,3 @@ class Reader {
     this.deliver(message, careful, refusal);
   }
 }
-
-module.exports = { Reader, bulkSize, defaultLimits };

@@ -1,16 +1,14 @@
-'use strict';
-
-const { setImmediate } = require('node:timers/promises');
-const { Code, Refusal, errorObject, messageOf } = require('./errors.js');
-const { adopt, welcome } = require('./handshake.js');
-const { drain } = require('./items.js');
-const { Job } = require('./job.js');
-const { isObject, settleNumbers } = require('./json.js');
-const { warn } = require('./log.js');
-const { Nested } = require('./nested.js');
-const { bind } = require('./params.js');
-const { Reader, defaultLimits } = require('./reader.js');
-const { Writer } = require('./writer.js');
+import { setImmediate } from 'node:timers/promises';
+import { Code, Refusal, errorObject, messageOf } from './errors.js';
+import { adopt, welcome } from './handshake.js';
+import { drain } from './items.js';
+import { Job } from './job.js';
+import { isObject, settleNumbers } from './json.js';
+import { warn } from './log.js';
+import { Nested } from './nested.js';
+import { bind } from './params.js';
+import { Reader, defaultLimits } from './reader.js';
+import { Writer } from './writer.js';
 
 /**
  * @typedef {object} Port what a session needs from its process
@@ -33,7 +31,7 @@ const validId = (id) => id === null || typeof id === 'string' || typeof id === '
 const isGenerator = (value) => typeof value?.next === 'function' && typeof value.return === 'function';
 
 /** One conversation with a host: gives each request its turn and exactly one reply. */
-class Session {
+export class Session {
   /** @type {Set<string>} */
   capabilities = new Set();
   logLevel = 'info';
@@ -364,5 +362,3 @@ class Session {
     this.port.exit(status);
   }
 }
-
-module.exports = { Session };

@@ -1,7 +1,5 @@
-'use strict';
-
-const { syncBuiltinESMExports } = require('node:module');
-const { messageOf } = require('./errors.js');
+import { syncBuiltinESMExports } from 'node:module';
+import { messageOf } from './errors.js';
 
 /** Returns the working directory, which Node caches, or nothing if that is gone. */
 function directory() {
@@ -13,7 +11,7 @@ function directory() {
 }
 
 /** What the process is like between jobs. Finding that nothing has changed takes no system call. */
-class ProcessState {
+export class ProcessState {
   #directory = directory();
   #stdout = process.stdout;
   #stderr = process.stderr;
@@ -67,5 +65,3 @@ class ProcessState {
     return undefined;
   }
 }
-
-module.exports = { ProcessState };

@@ -1,7 +1,5 @@
-'use strict';
-
-const { setTimeout } = require('node:timers');
-const { setImmediate } = require('node:timers/promises');
+import { setTimeout } from 'node:timers';
+import { setImmediate } from 'node:timers/promises';
 
 /** How long a job waits before it is looked at, and the shortest time between looks, in milliseconds. */
 const interval = 1000;
@@ -13,8 +11,8 @@ const spacing = 200;
 function collector() {
   if (globalThis.gc) return globalThis.gc;
   // Loaded here, since most workers never need them.
-  const { setFlagsFromString } = require('node:v8');
-  const { runInNewContext } = require('node:vm');
+  const { setFlagsFromString } = process.getBuiltinModule('node:v8');
+  const { runInNewContext } = process.getBuiltinModule('node:vm');
   setFlagsFromString('--expose-gc');
   const gc = runInNewContext('gc');
   setFlagsFromString('--no-expose-gc');
@@ -25,7 +23,7 @@ function collector() {
  * Finds jobs whose promise can never settle. The proof is that the garbage collector has taken it: then no timer, socket
  * or listener leads to it. An empty event loop would prove nothing, nor happen in a worker that holds a connection.
  */
-class StuckJobs {
+export class StuckJobs {
   #watching = false;
   #wait = interval;
   /** @type {(() => void) | undefined} */
@@ -59,5 +57,3 @@ class StuckJobs {
     if (this.running.size > 0) this.watch();
   }
 }
-
-module.exports = { StuckJobs };

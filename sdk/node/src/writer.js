@@ -1,15 +1,13 @@
-'use strict';
-
-const { Encoder, orDescription } = require('./encoder.js');
-const { Code, Refusal, errorObject } = require('./errors.js');
-const { isObject, stringify } = require('./json.js');
-const { bulkSize } = require('./reader.js');
+import { Encoder, orDescription } from './encoder.js';
+import { Code, Refusal, errorObject } from './errors.js';
+import { isObject, stringify } from './json.js';
+import { bulkSize } from './reader.js';
 
 /** How deep an error or a note can nest around its details or its fields, which the depth limit bounds. */
 const envelopeDepth = 512;
 
 /** Encodes messages within the limits, and writes each one whole. */
-class Writer {
+export class Writer {
   /** Whether binary data goes as blobs. */
   refs = false;
   /** Writes to the bulk socket, if that is in effect. @type {((bytes: Uint8Array) => void) | undefined} */
@@ -85,5 +83,3 @@ class Writer {
     for (const { bytes } of blobs) write(bytes);
   }
 }
-
-module.exports = { Writer };

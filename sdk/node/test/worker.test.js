@@ -1,10 +1,16 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
+import { createRequire } from 'node:module';
 import { test } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { Float, JobError, Worker } from '../src/index.js';
 
 const call = (handler, params, options) => new Worker().handle('m', handler).call('m', params, options);
+
+test('CommonJS code can require the package', () => {
+  const require = createRequire(new URL('../../../worker.cjs', import.meta.url));
+  assert.equal(require('wproto').Worker, Worker);
+});
 
 test('values survive the trip', async () => {
   const values = [2n ** 63n - 1n, 1e300, 0.5, '1.0 "12345678901234567890" \\ud800', Buffer.of(0, 255), JSON.parse('{"__proto__":[1]}')];
