@@ -70,18 +70,28 @@ final class Handle
         return $this->call->error;
     }
 
-    /** What the job has printed so far. It needs the option capture. */
+    /** What the job has printed so far, up to 16 MiB. It needs the option capture. */
     public function stdout(): string
     {
         $this->wait(0.0);
-        return $this->call->stdout;
+        return ($this->call->captures['stdout'] ?? null)?->text() ?? '';
     }
 
     /** As stdout(). */
     public function stderr(): string
     {
         $this->wait(0.0);
-        return $this->call->stderr;
+        return ($this->call->captures['stderr'] ?? null)?->text() ?? '';
+    }
+
+    /**
+     * @internal What the job has printed since the last call, which then no longer counts against the limit.
+     * @param 'stdout'|'stderr' $stream
+     */
+    public function news(string $stream): string
+    {
+        $this->wait(0.0);
+        return ($this->call->captures[$stream] ?? null)?->news() ?? '';
     }
 
     /** Has the job stopped, by force if need be. It does not wait for that. */

@@ -254,6 +254,9 @@ final class Client
                 $cost += Limits::size($line->blobs) + self::BLOB_ENTRY * \count($line->blobs);
                 $message = (array) $line->resolve($message);
             }
+            if (!\is_int($message['result'] ?? null)) {
+                $this->refuseInfinity($message, $json);
+            }
             if (isset($message['method'])) {
                 $this->note((string) $message['method'], (array) ($message['params'] ?? []), $cost);
                 continue;
@@ -264,7 +267,9 @@ final class Client
             }
             unset($this->open[$call->id]);
             $call->done = true;
-            if ($line instanceof Payload && $line->problem !== null) {
+            if ($call->spoiled !== null) {
+                $call->error = $call->spoiled;
+            } elseif ($line instanceof Payload && $line->problem !== null) {
                 $call->error = new OutcomeException("the result's blobs did not arrive whole", -32045);
             } elseif (isset($message['error'])) {
                 $error = (array) $message['error'];
@@ -288,7 +293,7 @@ final class Client
             return;
         }
         $text = $params['message'] ?? '';
-        if ($method === 'rpc.item') {
+        if ($method === 'rpc.item' && $call->spoiled === null) {
             $call->items[] = [$params['value'] ?? null, $cost];
         } elseif ($method === 'rpc.stored') {
             $call->stored = true;
@@ -302,12 +307,63 @@ final class Client
             [$stream, $data] = [$params['stream'] ?? 'stdout', $params['data'] ?? ''];
             $bytes = $data instanceof Blob ? $data->bytes : (string) \base64_decode((string) $data, true);
             if ($options->capture) {
-                $stream === 'stderr' ? $call->stderr .= $bytes : $call->stdout .= $bytes;
+                $this->capture($call, $stream === 'stderr' ? 'stderr' : 'stdout', $bytes);
             }
             $this->later($options->onOutput, $stream, $bytes);
             $this->callbacks->enqueue(fn () => $this->repay($call, $cost));
         }
         $call->wake();
+    }
+
+    /**
+     * PHP decodes a number that is too large for a float, as other languages can send, to INF.
+     *
+     * @param array<array-key, mixed> $message
+     */
+    private function refuseInfinity(array $message, string $json): void
+    {
+        $isItem = ($message['method'] ?? null) === 'rpc.item';
+        $about = $isItem ? (array) ($message['params'] ?? []) : $message;
+        $value = $about[$isItem ? 'value' : 'result'] ?? null;
+        if (!\is_float($value) && !(\is_array($value) && Json::isRisky($json))) {
+            return;
+        }
+        $path = self::pathOfInfinity($value);
+        $call = $this->open[(int) ($about['id'] ?? 0)] ?? null;
+        if ($path !== null && $call !== null) {
+            $name = $isItem ? 'item' : 'result';
+            $this->spoil($call, "$name$path is a number beyond the range of a float", Protocol::UNENCODABLE);
+        }
+    }
+
+    private static function pathOfInfinity(mixed $value): ?string
+    {
+        foreach (\is_array($value) ? $value : [] as $key => $member) {
+            $rest = self::pathOfInfinity($member);
+            if ($rest !== null) {
+                return (\is_int($key) ? "[$key]" : ".$key") . $rest;
+            }
+        }
+        return \is_float($value) && \is_infinite($value) ? '' : null;
+    }
+
+    private function capture(ClientCall $call, string $stream, string $bytes): void
+    {
+        if ($call->spoiled !== null) {
+            return;
+        }
+        $call->captures[$stream] ??= new ClientCapture();
+        $fits = $call->captures[$stream]->add($bytes);
+        if (!$fits) {
+            $message = "the job's $stream is over the capture limit of " . ClientCapture::LIMIT . ' bytes';
+            $this->spoil($call, $message, Protocol::RESULT_TOO_LARGE);
+        }
+    }
+
+    private function spoil(ClientCall $call, string $message, int $code): void
+    {
+        $call->spoiled ??= new OutcomeException($message, $code);
+        $this->callbacks->enqueue(fn () => $this->cancel($call));
     }
 
     private function later(?callable $callback, mixed ...$args): void
@@ -352,7 +408,10 @@ final class Client
         }
         try {
             $head = "{\"jsonrpc\":\"2.0\",\"id\":$id,\"method\":$name,\"params\":";
-            $this->transport->write($head, Json::value($params, $this->limits), $tail);
+            $json = \ini_get('serialize_precision') === '-1'
+                ? Json::value($params, $this->limits)
+                : Precision::exact(fn (): string|Payload => Json::value($params, $this->limits));
+            $this->transport->write($head, $json, $tail);
             $this->open[$id] = $call;
         } catch (Failure $failure) {
             $message = \str_replace('the result', 'the request', $failure->getMessage());
@@ -364,7 +423,8 @@ final class Client
         return $call;
     }
 
-    private function guard(): void
+    /** @throws \LogicException in a fork, which must neither read nor write the wire */
+    public function guard(): void
     {
         if ($this->isInherited()) {
             throw new \LogicException('this job belongs to the parent process, and a forked child cannot use it');

@@ -19,8 +19,10 @@ final class ClientCall
     public ?ClientOptions $options = null;
     /** @var list<array{mixed, int}> the items that are not yet taken, each with its cost in credit */
     public array $items = [];
-    public string $stdout = '';
-    public string $stderr = '';
+    /** @var array<string, ClientCapture> by stream, once it has had output */
+    public array $captures = [];
+    /** The job is being cancelled for this reason, and ends with it whatever its own outcome. */
+    public ?OutcomeException $spoiled = null;
     /** Credit that was used and is not yet returned. */
     public int $owed = 0;
     /** @var array<int, \Closure(): void> called at any news; a transport adds and removes them */

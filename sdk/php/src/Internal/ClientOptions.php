@@ -58,6 +58,11 @@ final class ClientOptions
             'list' => $output && !$stream,
             'output_file' => $this->outputFile === null ? null : Launch::absolute($this->outputFile),
         ], static fn (mixed $value): bool => $value !== null && $value !== false);
+        foreach ($meta as $name => $value) {
+            if (\is_string($value) && \preg_match('//u', $value) !== 1) {
+                throw new \InvalidArgumentException("the job's $name is not UTF-8, so JSON cannot carry it");
+            }
+        }
         return $meta ? ',"meta":' . Json::text($meta) : '';
     }
 }

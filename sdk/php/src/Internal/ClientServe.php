@@ -110,16 +110,16 @@ final class ClientServe implements ClientTransport
         $fiber = $seconds === 0.0 ? null : \Fiber::getCurrent();
         $loop = $fiber === null ? null : Loop::current() ?? $this->loop;
         if ($fiber !== null && $loop !== null) {
-            if (!$this->park($loop, $fiber, $call, $seconds)) {
+            $readable = $this->park($client, $loop, $fiber, $call, $seconds);
+            // Another task may have forked meanwhile.
+            $client->guard();
+            if (!$readable) {
                 return;
             }
             $seconds = 0.0;
         } elseif ($this->sending !== '' && $seconds !== 0.0) {
-            Streams::quietly(function () use ($seconds): void {
-                [$read, $write, $none] = [[$this->reader->stream], [$this->input], null];
-                $micros = $seconds === null ? null : (int) ($seconds * 1e6);
-                \stream_select($read, $write, $none, $micros === null ? null : 0, $micros);
-            });
+            [$read, $write] = [[$this->reader->stream], [$this->input]];
+            Select::wait($read, $write, $seconds);
             $seconds = 0.0;
         }
         $client->receive($this->reader->take($seconds));
@@ -129,13 +129,13 @@ final class ClientServe implements ClientTransport
     }
 
     /** Lets the loop's other tasks run, and says whether there is something to read. */
-    private function park(Loop $loop, \Fiber $fiber, ClientCall $call, ?float $seconds): bool
+    private function park(Client $client, Loop $loop, \Fiber $fiber, ClientCall $call, ?float $seconds): bool
     {
         [$key, $id] = [\spl_object_id($loop), \spl_object_id($fiber)];
         if ($this->sending !== '' && !isset($this->draining[$key])) {
             $this->draining[$key] = true;
-            $loop->defer(function () use ($loop, $key): void {
-                while (!$this->push()) {
+            $loop->defer(function () use ($client, $loop, $key): void {
+                while (!$client->isInherited() && !$this->push()) {
                     $loop->writable($this->input);
                 }
                 unset($this->draining[$key]);

@@ -55,21 +55,35 @@ final class Launch
     }
 
     /**
-     * @param array<array-key, string> $env
+     * @param array<array-key, string|int|float> $env
      * @return list<string> NAME=value
      */
     public static function entries(array $env): array
     {
-        return \array_map(static fn (int|string $name): string => "$name=$env[$name]", \array_keys($env));
+        $entries = [];
+        foreach ($env as $name => $value) {
+            $entries[] = "$name=" . (\is_float($value) ? self::word($value) : $value);
+        }
+        return $entries;
     }
 
     public static function absolute(string $path): string
     {
-        return \str_starts_with($path, '/') ? $path : (string) \getcwd() . "/$path";
+        return \preg_match('~^(phar:)?/~', $path) === 1 ? $path : (string) \getcwd() . "/$path";
+    }
+
+    /** A number as the text that reads back as the same number, whatever the script's precision. */
+    public static function word(string|int|float $value): string
+    {
+        if (!\is_float($value)) {
+            return (string) $value;
+        }
+        return \is_finite($value) ? \sprintf('%.*H', -1, $value) : \var_export($value, true);
     }
 
     /**
-     * Starts a program with no shell, and with no stream of this process but stderr.
+     * Starts a program with no shell. It also inherits stderr and, as PHP has it, the script's open files and sockets,
+     * which wproto keeps from all that it starts.
      *
      * @param list<string> $argv
      * @param array<array-key, string> $env
@@ -77,15 +91,22 @@ final class Launch
      */
     public static function start(array $argv, ?string $dir, array $env): array
     {
-        if ($dir !== null && !\is_dir($dir)) {
+        if (!\function_exists('proc_open') || !\function_exists('proc_get_status')) {
+            throw new \RuntimeException("wproto needs proc_open() and proc_get_status(): see disable_functions");
+        }
+        if ($dir !== null && self::first('-d', [$dir]) === null) {
             throw new \InvalidArgumentException("there is no directory $dir");
         }
         $pipes = [];
         // As a list, since proc_open() drops a named variable that is empty.
         $entries = self::entries($env);
         $process = Streams::quietly(static function () use ($argv, &$pipes, $dir, $entries): mixed {
+            // If the script has closed a standard stream, a socket must not take its place and get what it prints.
+            $plugs = \array_map(static fn (): mixed => \fopen('/dev/null', 'r+'), [0, 1, 2]);
             // @mago-expect analysis:possibly-invalid-argument,invalid-argument Its stub lacks sockets and lists.
-            return \proc_open($argv, [['socket'], ['socket']] + self::others(), $pipes, $dir ?: null, $entries);
+            $process = \proc_open($argv, [['socket'], ['socket']], $pipes, $dir ?: null, $entries);
+            \array_map(\fclose(...), \array_filter($plugs));
+            return $process;
         });
         if (!\is_resource($process)) {
             throw new \RuntimeException("cannot start $argv[0]: the system has no process or descriptor to spare");
@@ -100,31 +121,50 @@ final class Launch
     }
 
     /**
-     * PHP leaves its files and sockets open in a child, the web server's connection among them.
+     * Runs a program to its end.
      *
-     * @return array<int, array{string}> /dev/null in the place of each
+     * @param list<string> $argv
+     * @param array<string, string> $env added to this process's environment
+     * @return array{int, string} the exit status, which is -1 if the script reaps or ignores its children, and stdout
      */
-    private static function others(): array
+    public static function run(array $argv, string $input = '', array $env = []): array
     {
-        $others = [];
-        \clearstatcache();
-        foreach (\scandir('/dev/fd') ?: [] as $name) {
-            if ((int) $name > 2 && \file_exists("/dev/fd/$name")) {
-                $others[(int) $name] = ['null'];
-            }
+        [$process, $in, $out] = self::start($argv, null, $env + self::environment());
+        foreach ([$in, $out] as $socket) {
+            \stream_set_blocking($socket, true);
+            \stream_set_timeout($socket, -1);
         }
-        return $others;
+        // If the program has gone, its status tells.
+        Streams::quietly(static fn (): mixed => \fwrite($in, $input));
+        \fclose($in);
+        $output = (string) \stream_get_contents($out);
+        return [\proc_close($process), $output];
     }
 
     private static function find(string $name): ?string
     {
         $dirs = \explode(':', \getenv('PATH', true) ?: self::DEFAULT_PATH);
         $paths = \array_map(static fn (string $dir): string => "$dir/$name", \array_filter($dirs));
-        foreach (\str_contains($name, '/') ? [$name] : $paths as $path) {
-            if (Streams::quietly(static fn (): bool => \is_file($path) && \is_executable($path))) {
-                return self::absolute($path);
-            }
+        $found = self::first('-x', \str_contains($name, '/') ? [$name] : \array_values($paths));
+        return $found === null ? null : self::absolute($found);
+    }
+
+    /**
+     * The first of the paths that is a directory, or a program.
+     *
+     * @param '-d'|'-x' $kind
+     * @param list<string> $paths
+     */
+    private static function first(string $kind, array $paths): ?string
+    {
+        if (\ini_get('open_basedir')) {
+            // PHP would start a program outside it, but does not say whether there is one.
+            $test = $kind === '-d' ? '[ -d "$path" ]' : '[ -f "$path" ] && [ -x "$path" ]';
+            $script = "for path; do $test && { printf %s \"\$path\"; exit; }; done";
+            return self::run(['/bin/sh', '-c', $script, 'sh', ...$paths])[1] ?: null;
         }
-        return null;
+        \clearstatcache();
+        $isProgram = static fn (string $path): bool => \is_file($path) && \is_executable($path);
+        return \array_values(\array_filter($paths, $kind === '-d' ? \is_dir(...) : $isProgram))[0] ?? null;
     }
 }
