@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Wproto;
 
 use Wproto\Internal\Launch;
+use Wproto\Internal\Protocol;
 use Wproto\Internal\Task\Detached;
 use Wproto\Internal\Task\Inline;
 use Wproto\Internal\Task\Parcel;
@@ -36,8 +37,6 @@ final class Thread
     private Handle|Detached|null $job = null;
     private ?Inline $inline = null;
     private bool $starting = false;
-    private int $outputRead = 0;
-    private int $errorRead = 0;
 
     /** The three labels make the process title. $name defaults to the task's short class name. */
     public function __construct(Runnable $runnable, string $namespace = '', ?string $name = null, ?string $tag = null)
@@ -101,11 +100,11 @@ final class Thread
             throw new ThreadException('Thread is already running; join() it first, or create a new Thread');
         }
         $args = \array_map(
-            static fn (mixed $value): mixed => \is_int($value) || \is_float($value) ? (string) $value : $value,
+            static fn (mixed $value): mixed => \is_int($value) || \is_float($value) ? Launch::word($value) : $value,
             \array_filter($arguments, static fn (mixed $value): bool => $value !== false && $value !== null),
         );
         $title = "WprotoThread $this->namespace -> $this->name@" . ($this->tag ?? 'runnable');
-        $parcel = new Parcel($task, $args, $title, $debugMode, Starter::bootstrap(), Launch::environment());
+        $parcel = new Parcel($task, $args, $title, $debugMode, Starter::bootstrap());
         // Other fibers run while this one waits for the start.
         $this->starting = true;
         try {
@@ -116,7 +115,7 @@ final class Thread
         } finally {
             $this->starting = false;
         }
-        [$this->job, $this->outputRead, $this->errorRead] = [$job, 0, 0];
+        $this->job = $job;
         $this->id = $job instanceof Detached ? $job->id : $this->id;
         return $pid;
     }
@@ -185,17 +184,13 @@ final class Thread
     /** What the task has written to stdout since the last call. It needs the output target null. */
     public function readOutput(): string
     {
-        $news = \substr($this->getStdout(), $this->outputRead);
-        $this->outputRead += \strlen($news);
-        return $news;
+        return $this->job?->news('stdout') ?? '';
     }
 
     /** As readOutput(), for stderr. */
     public function readError(): string
     {
-        $news = \substr($this->getStderr(), $this->errorRead);
-        $this->errorRead += \strlen($news);
-        return $news;
+        return $this->job?->news('stderr') ?? '';
     }
 
     public function getStdout(): string
@@ -208,17 +203,22 @@ final class Thread
         return $this->job?->stderr() ?? '';
     }
 
-    /** 0, 1 for an exception, the status given to exit(), or 128 plus a signal. Null until then, or if cancelled. */
+    /**
+     * 0, 1 for an exception, 70 for a fatal error, the status given to exit(), or 128 plus a signal. Null until then,
+     * or if cancelled.
+     */
     public function getExitCode(): ?int
     {
         if ($this->job === null || !$this->job->wait(0.0)) {
             return null;
         }
         $error = $this->job->error();
+        $isFatal = $error?->status === 'crashed' && ($error->data['type'] ?? null) === 'FatalError';
         return match (true) {
             $error === null => 0,
             $error->status === 'cancelled', $error->status === 'timeout' => null,
-            $error->signal === null => $error->exitCode ?? 1,
+            // A process that is no fork reports its fatal error before it has exited.
+            $error->signal === null => $error->exitCode ?? ($isFatal ? Protocol::EXIT_FATAL : 1),
             \defined($error->signal) => 128 + (int) \constant($error->signal),
             default => 128 + (self::SIGNALS[$error->signal] ?? 0),
         };

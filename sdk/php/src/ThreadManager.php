@@ -6,6 +6,7 @@ namespace Wproto;
 
 use Wproto\Exception\OutcomeException;
 use Wproto\Internal\Launch;
+use Wproto\Internal\Task\ScriptFile;
 use Wproto\Internal\TimerHeap;
 
 /** Runs PHP code and commands in processes of their own, a few at a time. The rest wait in order. */
@@ -17,22 +18,10 @@ final class ThreadManager
     private array $threads = [];
     /** @var array<string, Handle> by thread id, the jobs that are not known to have ended */
     private array $open = [];
-    /** @var array<string, resource> by thread id, the temporary files, each of which goes when it is closed */
+    /** @var array<string, ScriptFile> by thread id. Dropping one waits for its thread, and removes it. */
     private array $scripts = [];
-    private readonly int|false $owner;
-
-    public function __construct()
-    {
-        $this->owner = \getmypid();
-    }
-
-    /** Waits for the threads that run from a temporary file, which must outlast them. */
-    public function __destruct()
-    {
-        foreach (\getmypid() === $this->owner ? \array_keys($this->scripts) : [] as $id) {
-            $this->open[$id]->wait();
-        }
-    }
+    /** The process that the pool and the open jobs belong to. */
+    private int|false $owner = false;
 
     /** Applies to threads that wait, too. Those that are running go on. */
     public function setMaxConcurrency(int $maxConcurrency): self
@@ -40,6 +29,7 @@ final class ThreadManager
         if ($maxConcurrency < 1) {
             throw new \InvalidArgumentException("maxConcurrency must be 1 or more, not $maxConcurrency");
         }
+        $this->disownInherited();
         $this->pool?->resize($maxConcurrency);
         $this->maxConcurrency = $maxConcurrency;
         return $this;
@@ -78,12 +68,9 @@ final class ThreadManager
      */
     public function spawnPHPFile(string $phpCode, ?string $phpPath = null, array $options = []): Thread
     {
-        $text = '<?php ' . self::untagged($phpCode);
-        $file = \tmpfile();
-        if ($file === false || \fwrite($file, $text) !== \strlen($text)) {
-            throw new \RuntimeException('cannot write a temporary file in ' . \sys_get_temp_dir());
-        }
-        $thread = $this->start([$phpPath ?? Launch::php(), \stream_get_meta_data($file)['uri']], $options);
+        $file = new ScriptFile('<?php ' . self::untagged($phpCode));
+        $thread = $this->start([$phpPath ?? Launch::php(), $file->path], $options);
+        $file->job = $this->open[$thread->getId()];
         $this->scripts[$thread->getId()] = $file;
         return $thread;
     }
@@ -155,7 +142,8 @@ final class ThreadManager
             throw new \InvalidArgumentException("there is no option $unknown; a process takes cwd and env");
         }
         /** @var array{cwd?: string, env?: array<string, string>} $options */
-        $words = \array_map(\strval(...), $argv);
+        $words = \array_map(Launch::word(...), $argv);
+        $this->disownInherited();
         $hasRoom = $this->hasRoom();
         $this->pool ??= new Pool(workers: $this->maxConcurrency);
         $handle = $this->pool->run($words, $options['cwd'] ?? null, $options['env'] ?? [], $stdin);
@@ -171,6 +159,14 @@ final class ThreadManager
             return $thread;
         }
         return $thread;
+    }
+
+    /** A forked child starts with no threads of its own, and leaves its parent's alone. */
+    private function disownInherited(): void
+    {
+        if ($this->owner !== \getmypid()) {
+            [$this->owner, $this->pool, $this->open, $this->scripts] = [\getmypid(), null, [], []];
+        }
     }
 
     /** Says whether another job would start at once, and lets go of jobs that it finds ended. */

@@ -9,6 +9,8 @@ use PHPUnit\Framework\TestCase;
 /** Runs programs that use threads, each as a starting script in a directory of its own. */
 abstract class ThreadCase extends TestCase
 {
+    private const NO_PCNTL = 'disable_functions=pcntl_fork,pcntl_signal,pcntl_async_signals,posix_kill';
+
     protected string $dir;
 
     protected function setUp(): void
@@ -46,12 +48,31 @@ abstract class ThreadCase extends TestCase
     }
 
     /** Returns what the script passed to say(). */
-    protected function script(string $code, array $env = []): array
+    protected function script(string $code, array $env = [], array $flags = []): array
     {
         $this->write($code);
+        return $this->php([...$flags, 'main.php'], $env);
+    }
+
+    /** Flags for a PHP that runs each task in a fork, if it can, and for one that cannot. */
+    public static function runners(): array
+    {
+        return ['forks' => [[]], 'no FFI' => [['-d', 'ffi.enable=0']], 'no pcntl' => [['-d', self::NO_PCNTL]]];
+    }
+
+    protected function need(string ...$extensions): void
+    {
+        foreach ($extensions as $name) {
+            extension_loaded($name) || $this->markTestSkipped("this PHP has no $name");
+        }
+    }
+
+    /** Runs PHP in the test's directory, and returns the JSON that it printed. */
+    protected function php(array $args, array $env = []): array
+    {
         $env += ['WPROTO_STATE_DIR' => "$this->dir/state"] + getenv();
         $streams = [['null'], ['pipe', 'w'], ['file', "$this->dir/stderr", 'w']];
-        $process = proc_open([PHP_BINARY, 'main.php'], $streams, $pipes, $this->dir, $env);
+        $process = proc_open([PHP_BINARY, ...$args], $streams, $pipes, $this->dir, $env);
         $output = stream_get_contents($pipes[1]);
         $this->assertSame(0, proc_close($process), $output . file_get_contents("$this->dir/stderr"));
         return json_decode($output, true) ?? $this->fail($output);

@@ -6,7 +6,7 @@ namespace Wproto\Tests;
 
 final class ThreadFpmTest extends ThreadCase
 {
-    public function testNothingOfTheRequestReachesATaskOrARecord(): void
+    public function testATaskGetsTheSettingsAndNothingOfTheRequest(): void
     {
         $this->write(<<<'PHP'
             function look() { return [PHP_SAPI, getenv('APP_MODE'), json_encode([getenv(), $_SERVER, $_COOKIE])]; }
@@ -14,9 +14,18 @@ final class ThreadFpmTest extends ThreadCase
             $far->start(detached: true);
             $killed = go('gate');
             $killed->kill();
-            say(getenv()['HTTP_COOKIE'], done(go('look')), done($far), $killed->join());
+            function settings() {
+                $names = ['memory_limit', 'upload_tmp_dir', 'user_agent', 'max_execution_time', 'html_errors'];
+                return [...array_map(ini_get(...), $names), get_cfg_var('app'), date('e'), isset($GLOBALS['first'])];
+            }
+            date_default_timezone_set('Asia/Tokyo');
+            session_set_save_handler(new \SessionHandler());
+            $settings = [settings(), done(go('settings'))];
+            say(getenv()['HTTP_COOKIE'], done(go('look')), done($far), $killed->join(), $settings);
             PHP);
-        $binary = getenv('WPROTO_BIN');
+        [$binary, $sdk] = [getenv('WPROTO_BIN'), dirname(__DIR__)];
+        file_put_contents("$this->dir/first.php", '<?php $GLOBALS["first"] = 1;');
+        file_put_contents("$this->dir/web.ini", "app=shop\nuser_agent=web\nauto_prepend_file=$this->dir/first.php");
         file_put_contents("$this->dir/fpm.conf", <<<INI
             [global]
             error_log = /dev/null
@@ -27,9 +36,13 @@ final class ThreadFpmTest extends ThreadCase
             env[WPROTO_BIN] = $binary
             env[WPROTO_STATE_DIR] = $this->dir/state
             env[APP_MODE] = live
+            php_admin_value[memory_limit] = 99M
+            php_admin_value[upload_tmp_dir] = $this->dir
+            php_admin_value[open_basedir] = $this->dir:$sdk
             INI);
         $program = '/usr/sbin/php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
-        $fpm = proc_open([$program, '-F', '-R', '-y', "$this->dir/fpm.conf"], [['null'], ['null'], ['null']], $pipes);
+        $command = [$program, '-F', '-R', '-y', "$this->dir/fpm.conf", '-c', "$this->dir/web.ini"];
+        $fpm = proc_open($command, [['null'], ['null'], ['null']], $pipes);
         try {
             $this->await('fpm.sock');
             $body = $this->request([
@@ -42,8 +55,12 @@ final class ThreadFpmTest extends ThreadCase
             proc_terminate($fpm);
             proc_close($fpm);
         }
-        [$cookie, $attached, $detached, $code] = json_decode($body, true) ?? $this->fail($body);
+        [$cookie, $attached, $detached, $code, $settings] = json_decode($body, true) ?? $this->fail($body);
         $this->assertSame(['session=private1', 137], [$cookie, $code]);
+        $this->assertSame([
+            ['99M', $this->dir, 'web', '30', '1', 'shop', 'Asia/Tokyo', true],
+            ['99M', $this->dir, 'web', '0', '0', 'shop', 'Asia/Tokyo', false],
+        ], $settings);
         foreach ([$attached, $detached] as [$sapi, $mode, $seen]) {
             $this->assertSame(['cli', 'live'], [$sapi, $mode]);
             $this->assertDoesNotMatchRegularExpression('/private\d/', $seen);

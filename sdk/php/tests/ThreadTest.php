@@ -45,7 +45,8 @@ final class ThreadTest extends ThreadCase
             PHP));
     }
 
-    public function testExitCodes(): void
+    /** @dataProvider runners */
+    public function testExitCodes(array $flags): void
     {
         [$codes, $message, $stderr] = $this->script(<<<'PHP'
             function boom() { throw new \LogicException('no stock'); }
@@ -53,7 +54,8 @@ final class ThreadTest extends ThreadCase
             function fatal() { ini_set('memory_limit', '8M'); return str_repeat('x', 99 << 20); }
             $all = [go('boom'), go('leave', 3), go('leave', 0), go('fatal')];
             say(array_map(fn ($t) => [$t->join(), $t->getStatus()], $all), done($all[0]), $all[0]->readError());
-            PHP);
+            PHP, flags: $flags);
+        $this->assertStringEqualsFile("$this->dir/stderr", '');
         $this->assertSame([[1, 'failed'], [3, 'failed'], [0, 'completed'], [70, 'failed']], $codes);
         $this->assertSame('no stock', $message);
         $this->assertMatchesRegularExpression('/no stock in .*boom\(\):15\nStack trace/', $stderr);
@@ -98,6 +100,7 @@ final class ThreadTest extends ThreadCase
             touch('open');
             say($codes, $paused, $t->join(0.1), $t->resume(), $t->join(), $t->kill());
             PHP));
+        $this->assertStringEqualsFile("$this->dir/stderr", '');
     }
 
     /** @dataProvider modes */
@@ -221,22 +224,20 @@ final class ThreadTest extends ThreadCase
 
     public function testWhatCannotBeCarriedIsRefusedWithTheCure(): void
     {
-        [$nested, $captured, $pdo, $noLibrary] = $this->script(<<<'PHP'
-            $path = set_include_path('.');
-            $noLibrary = refusal(fn () => go('gate', fn () => 1));
-            set_include_path($path);
+        [$nested, $captured, $pdo, $heap] = $this->script(<<<'PHP'
             $file = fopen('php://memory', 'r');
+            $holder = fn () => $file;
             say(
                 refusal(fn () => go('gate', (object) ['log' => new \ArrayObject([$file])])),
-                refusal(fn () => go('gate', fn () => $file)),
+                refusal(fn () => go('gate', $holder)),
                 refusal(fn () => go('gate', new \PDO('sqlite::memory:'))),
-                $noLibrary,
+                refusal(fn () => go('gate', new \LimitIterator(new \EmptyIterator()))),
             );
             PHP);
         $this->assertMatchesRegularExpression('/^\$task->with\[0]->log.* is a resource .*inside run\(\)/', $nested);
         $this->assertStringContainsString('$task->with[0]->file is a resource', $captured);
         $this->assertMatchesRegularExpression('/PDO.*inside run\(\)/', $pdo);
-        $this->assertStringContainsString('install laravel/serializable-closure', $noLibrary);
+        $this->assertStringContainsString('$task->with[0] is a LimitIterator, whose contents', $heap);
     }
 
     public function testDirectoryEnvironmentAndBootstrapAreTheStartersOfTheMoment(): void
@@ -264,18 +265,18 @@ final class ThreadTest extends ThreadCase
     public function testAWrongSignatureStopsATaskBeforeItIsUnserialized(): void
     {
         $this->assertSame([true, false, true], $this->script(<<<'PHP'
-            use Wproto\Internal\Task\Parcel;
+            use Wproto\Internal\Task\{Interpreter, Parcel, Settings};
             class Wakes implements Runnable {
                 public function __wakeup() { touch('woke'); }
                 public function run(array $args): void {}
             }
-            $runner = dirname((new \ReflectionClass(Parcel::class))->getFileName()) . '/runner.php';
-            $pool = new \Wproto\Pool([PHP_BINARY, $runner], 1, env: [Parcel::SECRET => 'right']);
-            $parcel = new Parcel(new Wakes(), [], '', false, null, []);
-            $job = $pool->submit('wproto.task', $parcel->seal('wrong'));
+            $command = (new Interpreter(fn () => Interpreter::describe(false)))->command('serve');
+            $pool = new \Wproto\Pool($command, 1, env: [Parcel::SECRET => 'right']);
+            $parcel = new Parcel(new Wakes(), [], '', false, null);
+            $job = $pool->submit('wproto.task', $parcel->seal('wrong', new Settings([])));
             $job->wait();
             $seen = [str_contains($job->error()->getMessage(), 'another secret'), file_exists('woke')];
-            $pool->call('wproto.task', $parcel->seal('right'));
+            $pool->call('wproto.task', $parcel->seal('right', new Settings([])));
             say(...$seen, ...[file_exists('woke')]);
             PHP));
     }

@@ -19,10 +19,20 @@ final class CodeStream
         \stream_wrapper_register('wproto-task', self::class);
     }
 
-    public static function load(string $name, string $source): void
+    /**
+     * Returns what the code returns.
+     *
+     * @param array<array-key, mixed> $variables those that the code sees
+     */
+    public static function load(string $name, string $source, array $variables = []): mixed
     {
         self::$files["wproto-task://$name"] = $source;
-        require "wproto-task://$name";
+        // It has no variable of its own, for a closure to capture.
+        $run = static function (): mixed {
+            \extract((array) \func_get_arg(1), \EXTR_REFS);
+            return require (string) \func_get_arg(0);
+        };
+        return $run("wproto-task://$name", $variables);
     }
 
     // phpcs:disable PSR1.Methods.CamelCapsMethodName -- PHP fixes these names.

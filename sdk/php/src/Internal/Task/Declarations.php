@@ -4,11 +4,11 @@ declare(strict_types=1);
 
 namespace Wproto\Internal\Task;
 
-/** The classes, functions and constants that one file declares, each cut out so that it compiles on its own. */
+use Wproto\ThreadException;
+
+/** The classes, functions, constants and closures of one file, each cut out so that it compiles on its own. */
 final class Declarations
 {
-    /** @var list<int|string> */
-    private const OPEN = ['{', '(', '[', \T_CURLY_OPEN, \T_DOLLAR_OPEN_CURLY_BRACES, \T_ATTRIBUTE];
     /** @var list<int> */
     private const TYPES = [\T_CLASS, \T_INTERFACE, \T_TRAIT, \T_ENUM];
 
@@ -20,171 +20,126 @@ final class Declarations
     public array $constants = [];
     /** @var array<string, list<array{string, string}>> by "first-last" line, a made-up name and the source under it */
     public array $anonymous = [];
+    /** @var array<int, list<ClosureCode>> by the line of their keyword */
+    public array $closures = [];
 
     /** @var array<string, self> */
     private static array $files = [];
-    /** @var list<\PhpToken> */
-    private readonly array $all;
-    /** @var list<\PhpToken> without white space and comments */
-    private array $tokens = [];
-    /** @var list<int> where each of $tokens is in $all */
-    private array $places = [];
-    /** @var array<int, int> for each opening bracket, its partner */
-    private array $closers = [];
+    /** @var array<string, string> by kind and name, the source of each declaration that PHP took */
+    private array $taken = [];
     private string $declare = '';
     private string $namespace = '';
     private string $imports = '';
 
-    /** Code that has no file, such as that of `php -r`, declares nothing. */
+    /**
+     * Code that has no file, such as that of `php -r`, declares nothing.
+     *
+     * @throws ThreadException if the file cannot be taken apart
+     */
     public static function of(string $file): self
     {
-        return self::$files[$file] ??= new self($file, Sources::read($file));
+        if (!\extension_loaded('tokenizer')) {
+            throw new ThreadException("a thread needs PHP's tokenizer extension, to read the task's code: enable it");
+        }
+        return self::$files[$file] ??= new self(new Tokens($file, Sources::read($file)));
     }
 
-    private function __construct(public readonly string $file, string $code)
+    private function __construct(private readonly Tokens $tokens)
     {
-        $this->all = \array_values(\PhpToken::tokenize($code, \TOKEN_PARSE));
-        $open = [];
-        foreach ($this->all as $place => $token) {
-            if ($token->isIgnorable()) {
-                continue;
-            }
-            if (self::is($token, self::OPEN)) {
-                $open[] = \count($this->tokens);
-            } elseif (self::is($token, ['}', ')', ']'])) {
-                $this->closers[(int) \array_pop($open)] = \count($this->tokens);
-            }
-            $this->tokens[] = $token;
-            $this->places[] = $place;
-        }
         $inside = -1;
-        foreach ($this->tokens as $at => $token) {
-            $first = $this->firstOf($at);
-            if ($token->is(\T_CLASS) && $this->at($first - 1, \T_NEW)) {
-                $inside = \max($inside, $this->addAnonymous($at, $first));
+        foreach ($tokens->list as $at => $token) {
+            if ($token->is(\T_CLASS) && $tokens->at($tokens->firstOf($at) - 1, \T_NEW)) {
+                $inside = \max($inside, $this->addAnonymous($at));
+            } elseif ($token->is([\T_FUNCTION, \T_FN]) && $tokens->at($this->afterKeyword($at), '(')) {
+                $this->closures[$token->line][] = new ClosureCode($tokens, $at, $this->header());
             } elseif ($at > $inside) {
-                $inside = $this->add($at, $first);
+                $inside = $this->add($at);
             }
         }
     }
 
     /** Takes what begins at a token outside any class or function, and returns its last token. */
-    private function add(int $at, int $first): int
+    private function add(int $at): int
     {
-        $named = $at + ($this->at($at + 1, '&') ? 2 : 1);
-        if ($this->at($at, \T_NAMESPACE)) {
-            $this->namespace = $this->at($at + 1, '{') ? '' : $this->tokens[$at + 1]->text;
+        $tokens = $this->tokens;
+        if ($tokens->at($at, \T_NAMESPACE)) {
+            $this->namespace = $tokens->at($at + 1, '{') ? '' : $tokens->list[$at + 1]->text;
             $this->imports = '';
-        } elseif ($this->at($at, \T_DECLARE) && \strtolower($this->tokens[$at + 2]->text) === 'strict_types') {
-            $this->declare = $this->text($at, $this->closers[$at + 1]) . ';';
-        } elseif ($this->at($at, \T_USE) && !$this->at($at + 1, '(')) {
-            $last = $this->next($at, ';');
-            $words = \array_slice($this->tokens, $at, $last - $at + 1);
-            $this->imports .= \implode(' ', \array_column($words, 'text'));
+        } elseif ($tokens->at($at, \T_DECLARE) && \strtolower($tokens->list[$at + 2]->text) === 'strict_types') {
+            $this->declare = $tokens->text($at, $tokens->closers[$at + 1]) . ';';
+        } elseif ($tokens->at($at, \T_USE) && !$tokens->at($at + 1, '(')) {
+            $last = $tokens->next($at, ';');
+            $words = \array_slice($tokens->list, $at, $last - $at);
+            $this->imports .= \implode(' ', \array_column($words, 'text')) . ';';
             return $last;
-        } elseif ($this->at($at, \T_CONST)) {
-            for ($end = $this->next($at, ';'); $at < $end; $at = $this->next($at + 1, ',', ';')) {
-                $this->constants[] = $this->qualify($this->tokens[$at + 1]->text);
+        } elseif ($tokens->at($at, \T_CONST)) {
+            for ($end = $tokens->next($at, ';'); $at < $end; $at = $tokens->next($at + 1, ',', ';')) {
+                $this->constants[] = $this->qualify($tokens->list[$at + 1]->text);
             }
-        } elseif ($this->at($at, 'define', '\define') && $this->at($at + 2, \T_CONSTANT_ENCAPSED_STRING)) {
-            $this->constants[] = \str_replace('\\\\', '\\', \substr($this->tokens[$at + 2]->text, 1, -1));
-        } elseif ($this->at($at, \T_FUNCTION, ...self::TYPES) && $this->at($named, \T_STRING)) {
-            $last = $this->closers[$this->next($at, '{')];
-            $name = $this->qualify($this->tokens[$named]->text);
-            $this->addNamed($at, $name, $this->unit($first, $this->text($first, $last)));
-            return $last;
+        } elseif ($tokens->at($at, 'define', '\define') && $tokens->at($at + 2, \T_CONSTANT_ENCAPSED_STRING)) {
+            $this->constants[] = \str_replace('\\\\', '\\', \substr($tokens->list[$at + 2]->text, 1, -1));
+        } elseif ($tokens->at($at, \T_FUNCTION, ...self::TYPES) && $tokens->at($this->afterKeyword($at), \T_STRING)) {
+            return $this->addNamed($at);
         }
         return $at;
     }
 
     /** Of several declarations under conditions, the one that PHP took wins. */
-    private function addNamed(int $at, string $name, string $source): void
+    private function addNamed(int $at): int
     {
-        $line = $this->tokens[$at]->line;
-        if ($this->at($at, \T_FUNCTION)) {
-            $taken = \function_exists($name) && (new \ReflectionFunction($name))->getStartLine() === $line;
+        $tokens = $this->tokens;
+        [$first, $last] = [$tokens->firstOf($at), $tokens->endOfBody($at)];
+        $name = $this->qualify($tokens->list[$this->afterKeyword($at)]->text);
+        $source = $this->header() . $tokens->margin($first) . $tokens->text($first, $last);
+        if ($tokens->at($at, \T_FUNCTION)) {
+            $declared = \function_exists($name) ? new \ReflectionFunction($name) : null;
+            $taken = $this->isTaken("$name()", $declared?->getStartLine(), $at, $source);
             $this->functions[$name] = $taken ? $source : $this->functions[$name] ?? $source;
         } else {
-            $taken = \class_exists($name, false) && (new \ReflectionClass($name))->getStartLine() === $line;
+            $exists = \class_exists($name, false) || \interface_exists($name, false) || \trait_exists($name, false);
+            $declared = $exists ? new \ReflectionClass($name) : null;
+            $taken = $this->isTaken($name, $declared?->getStartLine(), $at, $source);
             $key = \strtolower($name);
             $this->classes[$key] = $taken ? $source : $this->classes[$key] ?? $source;
         }
-    }
-
-    private function addAnonymous(int $at, int $first): int
-    {
-        $rest = $this->at($at + 1, '(') ? $this->closers[$at + 1] + 1 : $at + 1;
-        $last = $this->closers[$this->next($rest, '{')];
-        $name = 'Anonymous' . \md5("$this->file:$at");
-        $head = \str_replace("\n", ' ', $this->text($first, $at));
-        $source = $this->unit($rest, "$head $name " . $this->text($rest, $last));
-        $this->anonymous["{$this->tokens[$at]->line}-{$this->tokens[$last]->line}"][] = [
-            $this->qualify($name),
-            $source,
-        ];
         return $last;
     }
 
-    /** Steps back over modifiers and attributes. */
-    private function firstOf(int $at): int
+    /** @param int|false|null $line where PHP says that the name is declared */
+    private function isTaken(string $name, int|false|null $line, int $at, string $source): bool
     {
-        if (!$this->at($at, \T_FUNCTION, ...self::TYPES)) {
-            return $at;
+        if ($line !== $this->tokens->list[$at]->line) {
+            return false;
         }
-        while ($this->at($at - 1, \T_FINAL, \T_ABSTRACT, \T_READONLY)) {
-            $at--;
-        }
-        while ($this->at($at - 1, ']')) {
-            $opener = (int) \array_search($at - 1, $this->closers, true);
-            if (!$this->at($opener, \T_ATTRIBUTE)) {
-                break;
-            }
-            $at = $opener;
-        }
-        return $at;
+        $this->taken[$name] ??= $source;
+        return $this->taken[$name] === $source ? true : throw new ThreadException(
+            "$name is declared twice at {$this->tokens->file}:$line: give each declaration a line of its own",
+        );
     }
 
-    /** The next such token that is in no deeper brackets. */
-    private function next(int $at, string ...$kinds): int
+    private function addAnonymous(int $at): int
     {
-        while (isset($this->tokens[$at + 1]) && !$this->at($at, \T_CLOSE_TAG, ...$kinds)) {
-            $at = ($this->closers[$at] ?? $at) + 1;
-        }
-        return $at;
+        $tokens = $this->tokens;
+        $rest = $tokens->at($at + 1, '(') ? $tokens->closers[$at + 1] + 1 : $at + 1;
+        $last = $tokens->endOfBody($rest);
+        $name = 'Anonymous' . \md5("$tokens->file:$at");
+        $head = \str_replace("\n", ' ', $tokens->text($tokens->firstOf($at), $at));
+        $source = $this->header() . $tokens->margin($rest) . "$head $name " . $tokens->text($rest, $last);
+        $lines = "{$tokens->list[$at]->line}-{$tokens->list[$last]->line}";
+        $this->anonymous[$lines][] = [$this->qualify($name), $source];
+        return $last;
     }
 
-    private function at(int $at, int|string ...$kinds): bool
+    private function afterKeyword(int $at): int
     {
-        return isset($this->tokens[$at]) && self::is($this->tokens[$at], $kinds);
+        return $at + ($this->tokens->at($at + 1, '&') ? 2 : 1);
     }
 
-    /** @param array<array-key, int|string> $kinds */
-    private static function is(\PhpToken $token, array $kinds): bool
-    {
-        // A piece of a string or of HTML can look like a bracket.
-        return $token->is($kinds) && !$token->is([\T_ENCAPSED_AND_WHITESPACE, \T_INLINE_HTML]);
-    }
-
-    private function text(int $first, int $last): string
-    {
-        $text = '';
-        for ($place = $this->places[$first]; $place <= $this->places[$last]; $place++) {
-            $token = $this->all[$place];
-            $text .= match ($token->id) {
-                \T_FILE => \var_export($this->file, true),
-                \T_DIR => \var_export(\dirname($this->file), true),
-                default => $token->text,
-            };
-        }
-        return $text;
-    }
-
-    /** A whole file, in which the code keeps its line numbers. */
-    private function unit(int $first, string $code): string
+    /** One line that opens a file, in which names mean what they mean at this point of the original. */
+    private function header(): string
     {
         $namespace = $this->namespace === '' ? '' : "namespace $this->namespace;";
-        $lines = \str_repeat("\n", \max(0, $this->tokens[$first]->line - 1));
-        return "<?php $this->declare$namespace$this->imports$lines$code";
+        return "<?php $this->declare$namespace$this->imports";
     }
 
     private function qualify(string $name): string

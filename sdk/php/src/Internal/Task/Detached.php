@@ -5,7 +5,9 @@ declare(strict_types=1);
 namespace Wproto\Internal\Task;
 
 use Wproto\Exception\OutcomeException;
+use Wproto\Internal\ClientCapture;
 use Wproto\Internal\Launch;
+use Wproto\Internal\Protocol;
 use Wproto\Internal\Streams;
 use Wproto\ThreadException;
 
@@ -16,6 +18,8 @@ final class Detached
     /** @var array<array-key, mixed> as wproto last printed it */
     private array $job;
     private ?OutcomeException $error = null;
+    /** How much of the log news() has given out. */
+    private int $given = 0;
 
     /**
      * @param list<string> $args the command that starts it
@@ -56,11 +60,18 @@ final class Detached
         );
     }
 
-    /** The log, which has both streams. */
+    /** The beginning of the log, which has both streams. */
     public function stdout(): string
     {
-        $log = (string) $this->job['log'];
-        return \is_file($log) ? (string) \file_get_contents($log) : '';
+        return $this->log(0);
+    }
+
+    /** @param 'stdout'|'stderr' $stream */
+    public function news(string $stream): string
+    {
+        $news = $stream === 'stdout' ? $this->log($this->given) : '';
+        $this->given += \strlen($news);
+        return $news;
     }
 
     public function stderr(): string
@@ -70,7 +81,24 @@ final class Detached
 
     public function signal(string $name): bool
     {
-        return self::run(['kill', '--signal', $name, $this->id], '', [])[0] === 0;
+        if ($this->wait(0.0)) {
+            return false;
+        }
+        [$status] = Launch::run([Launch::binary(), 'kill', '--signal', $name, $this->id]);
+        return $status <= 0;
+    }
+
+    /** As much as a capture holds, from an offset on. */
+    private function log(int $offset): string
+    {
+        $log = (string) $this->job['log'];
+        if (!Sources::isFile($log)) {
+            return $log === '/dev/null' || !\ini_get('open_basedir') ? '' : throw new ThreadException(
+                "cannot read $log: give start() an output target inside open_basedir",
+            );
+        }
+        $read = static fn (): mixed => \file_get_contents($log, offset: $offset, length: ClientCapture::LIMIT);
+        return (string) Streams::quietly($read);
     }
 
     private function hasEnded(): bool
@@ -85,29 +113,10 @@ final class Detached
      */
     private static function ask(array $args, string $input = '', array $env = []): array
     {
-        [$status, $output] = self::run($args, $input, $env);
-        $job = \json_decode($output, true);
+        [$status, $output] = Launch::run([Launch::binary(), ...$args], $input, $env);
+        $job = \json_decode($output, true, Protocol::DEFAULT_DEPTH + 3);
         return \is_array($job)
             ? $job
             : throw new ThreadException("wproto $args[0] exited with status $status; its stderr says why");
-    }
-
-    /**
-     * @param list<string> $args
-     * @param array<string, string> $env
-     * @return array{int, string} the exit status and stdout
-     */
-    private static function run(array $args, string $input, array $env): array
-    {
-        [$process, $in, $out] = Launch::start([Launch::binary(), ...$args], null, $env + Launch::environment());
-        foreach ([$in, $out] as $socket) {
-            \stream_set_blocking($socket, true);
-            \stream_set_timeout($socket, -1);
-        }
-        // If the command has gone, its status tells.
-        Streams::quietly(static fn (): mixed => \fwrite($in, $input));
-        \fclose($in);
-        $output = (string) \stream_get_contents($out);
-        return [\proc_close($process), $output];
     }
 }

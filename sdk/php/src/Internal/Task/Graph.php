@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Wproto\Internal\Task;
 
+use Wproto\Internal\Precision;
 use Wproto\ThreadException;
 
 /** Serializes all that a task holds, and gathers the code that it needs. */
@@ -17,6 +18,10 @@ final class Graph
     private array $references = [];
     /** @var array<int, object> */
     private array $shells = [];
+    /** @var array<int, ClosureShell> by id, until they are covered and move to $shells */
+    private array $closures = [];
+    /** @var array<string, mixed> see ClosureShell::cover() */
+    private array $cells = [];
     /** @var list<string> the way to the value that is being looked at */
     private array $path = [];
     private bool $needsShells = false;
@@ -38,13 +43,19 @@ final class Graph
             if ($this->needsShells && $this->arrayHoldsItself) {
                 throw new \DomainException('an array holds itself, beside a closure or an anonymous class');
             }
-            return [\serialize($this->needsShells ? $this->shell($roots) : $roots), $this->needsShells];
+            return [self::exactly($this->needsShells ? $this->shell($roots) : $roots), $this->needsShells];
         } catch (\Exception $error) {
             $cure = 'hold plain values, and create this inside run()';
             throw $error instanceof ThreadException
                 ? $error
                 : new ThreadException("the task cannot be carried: {$error->getMessage()}; $cure", 0, $error);
         }
+    }
+
+    /** As serialize(), with no float rounded. */
+    public static function exactly(mixed $value): string
+    {
+        return Precision::exact(static fn (): string => \serialize($value));
     }
 
     /** @param array<array-key, mixed> $values */
@@ -95,8 +106,14 @@ final class Graph
         $this->names[$class->name] ??= $this->sources->addClass($class);
         $this->needsShells = $this->needsShells || $class->isAnonymous() || $object instanceof \Closure;
         if ($object instanceof \Closure) {
-            $state = Closures::captured($object, \implode($this->path));
-            $this->sources->addFile((string) (new \ReflectionFunction($object))->getFileName());
+            $this->closures[$id] = new ClosureShell($object, $this->sources, \implode($this->path));
+            $state = $this->closures[$id]->state;
+        } elseif (self::hidesState($class)) {
+            throw new ThreadException(\sprintf(
+                '%s is a %s, whose contents serialize() would drop: hold plain values, and create it inside run()',
+                \implode($this->path),
+                \get_debug_type($object),
+            ));
         } else {
             $state = self::state($object, $class);
         }
@@ -104,9 +121,29 @@ final class Graph
         $this->visitAll($state, '->%s');
     }
 
+    /** Whether it is one of PHP's own classes, such as SplHeap, with neither properties nor a serialized form. */
+    private static function hidesState(\ReflectionClass $class): bool
+    {
+        $root = self::rootOf($class);
+        if (!$root->isInternal() || $root->name === \stdClass::class || $root->isEnum()) {
+            return false;
+        }
+        $forms = \array_filter(['__serialize', '__sleep', '__wakeup'], $class->hasMethod(...));
+        return $forms === [] && !$class->implementsInterface(\Serializable::class) && $root->getProperties() === [];
+    }
+
+    private static function rootOf(\ReflectionClass $class): \ReflectionClass
+    {
+        $parent = $class->getParentClass();
+        return $parent === false ? $class : self::rootOf($parent);
+    }
+
     /** @return array<array-key, mixed> */
     private static function state(object $object, \ReflectionClass $class): array
     {
+        if (\PHP_VERSION_ID >= 80400) {
+            $object = $class->initializeLazyObject($object);
+        }
         if ($class->hasMethod('__serialize')) {
             return (array) $class->getMethod('__serialize')->invoke($object);
         }
@@ -132,11 +169,12 @@ final class Graph
             return \is_array($value) ? \array_map($this->shell(...), $value) : $value;
         }
         $id = \spl_object_id($value);
-        if ($value instanceof \Closure) {
-            return $this->shells[$id] ??= Closures::wrap($value);
-        }
-        if (!isset($this->shells[$id]) && self::isRebuildable($value)) {
-            $shell = $this->shells[$id] = new Shell($this->names[$value::class]);
+        if (isset($this->closures[$id])) {
+            $closure = $this->shells[$id] = $this->closures[$id];
+            unset($this->closures[$id]);
+            $closure->cover($this->shell(...), $this->cells);
+        } elseif (!isset($this->shells[$id]) && self::isRebuildable($value)) {
+            $shell = $this->shells[$id] = new ObjectShell($this->names[$value::class]);
             $shell->state = \array_map($this->shell(...), $this->objects[$id][1]);
         }
         return $this->shells[$id] ?? $value;
@@ -149,10 +187,7 @@ final class Graph
         if ($class->hasMethod('__unserialize')) {
             return !$class->isInternal() || !$class->isFinal();
         }
-        while ($parent = $class->getParentClass()) {
-            $class = $parent;
-        }
         return !$object instanceof \UnitEnum && !$object instanceof \Serializable
-            && (!$class->isInternal() || $object instanceof \stdClass);
+            && (!self::rootOf($class)->isInternal() || $object instanceof \stdClass);
     }
 }

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Wproto\Internal\Task;
 
+use Wproto\Internal\Launch;
 use Wproto\Runnable;
 use Wproto\ThreadException;
 
@@ -12,17 +13,28 @@ final class Parcel
 {
     /** The variable that gives the secret to the runner. */
     public const SECRET = 'WPROTO_THREAD_SECRET';
+    private const MAX_DEPTH = 8;
 
+    /** How many threads this process is inside. */
+    private static int $ownDepth = 0;
+
+    private readonly int $depth;
     private readonly Sources $sources;
     private readonly string $graph;
     private readonly bool $hasShells;
     private readonly string $dir;
     private readonly int $umask;
-    private readonly string $includePath;
+    /** @var array<array-key, string> */
+    private readonly array $env;
+    /** @var list<string> */
+    private readonly array $archives;
+    private readonly ?string $prepend;
+    /** Whether the script has run the bootstrap file, and so has had the chance to overrule its settings. */
+    private readonly bool $bootstrapped;
+    private ?Settings $settings = null;
 
     /**
      * @param array<array-key, mixed> $args
-     * @param array<array-key, string> $env
      * @throws ThreadException if the task cannot be carried
      */
     public function __construct(
@@ -31,18 +43,25 @@ final class Parcel
         private readonly string $title,
         private readonly bool $debug,
         private readonly ?string $bootstrap,
-        private readonly array $env,
     ) {
+        $this->depth = self::$ownDepth + 1;
+        if ($this->depth > self::MAX_DEPTH) {
+            throw new ThreadException('threads nest at most ' . self::MAX_DEPTH . ' deep: does a task start itself?');
+        }
         $this->sources = Sources::ofScript();
         [$this->graph, $this->hasShells] = (new Graph($this->sources))->serialize(['task' => $task, 'args' => $args]);
         $this->dir = \getcwd() ?: throw new ThreadException('the current directory is gone: chdir() to another');
         $this->umask = \umask();
-        $this->includePath = (string) \get_include_path();
+        $this->env = Launch::environment();
+        $this->archives = Archives::inUse();
+        $this->prepend = Starter::prepend();
+        $this->bootstrapped = $bootstrap !== null && Starter::hasLoaded($bootstrap);
     }
 
     /** @return array{parcel: string, signature: string} the job's params */
-    public function seal(string $secret): array
+    public function seal(string $secret, Settings $settings): array
     {
+        $this->settings = $settings;
         $parcel = \base64_encode(\serialize($this));
         return ['parcel' => $parcel, 'signature' => \hash_hmac('sha256', $parcel, $secret)];
     }
@@ -61,13 +80,16 @@ final class Parcel
     public function run(): mixed
     {
         $this->enter();
-        if ($this->bootstrap !== null) {
+        $this->configure();
+        foreach (\array_filter([$this->prepend, $this->bootstrap]) as $file) {
             (static function (string $file): void {
                 require_once $file;
-            })($this->bootstrap);
+            })($file);
+        }
+        if ($this->bootstrapped) {
+            $this->configure();
         }
         $this->sources->install();
-        Closures::loadFor($this->graph);
         $roots = \unserialize($this->graph);
         /** @var array{task: Runnable, args: array<array-key, mixed>} $roots */
         $roots = $this->hasShells ? Shell::open($roots) : $roots;
@@ -76,26 +98,30 @@ final class Parcel
 
     private function enter(): void
     {
+        [self::$ownDepth, Starter::$bootstrap, Starter::$prepend] = [$this->depth, $this->bootstrap, $this->prepend];
         $old = \getenv();
         foreach (\array_keys(\array_diff_key($old, $this->env)) as $name) {
-            \putenv("$name");
-            unset($_SERVER[$name], $_ENV[$name]);
+            TaskWorker::setVariable((string) $name, null);
         }
         foreach (\array_diff_assoc($this->env, $old) as $name => $value) {
-            \putenv("$name=$value");
-            $_SERVER[$name] = $_ENV[$name] = $value;
+            TaskWorker::setVariable((string) $name, $value);
         }
         if (!\chdir($this->dir)) {
             throw new ThreadException("cannot enter the directory $this->dir");
         }
         \umask($this->umask);
-        \set_include_path($this->includePath);
+        Archives::load($this->archives);
         if (\function_exists('cli_set_process_title')) {
             \cli_set_process_title($this->title);
         }
+    }
+
+    private function configure(): void
+    {
+        $this->settings?->apply();
         if ($this->debug) {
             \error_reporting(\E_ALL);
-            \ini_set('display_errors', '1');
+            \function_exists('ini_set') && \ini_set('display_errors', '1');
         }
     }
 }

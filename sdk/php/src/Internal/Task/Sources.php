@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Wproto\Internal\Task;
 
+use Wproto\Internal\Streams;
 use Wproto\ThreadException;
 
 /** The code that travels with a task because no autoloader would find it. */
@@ -16,6 +17,8 @@ final class Sources
     private array $classes = [];
     /** @var array<string, string> source by name */
     private array $functions = [];
+    /** @var array<string, string> source by a made-up name */
+    private array $closures = [];
     /** @var array<string, string> serialized values */
     private array $constants = [];
     /** @var array<string, true> */
@@ -28,15 +31,30 @@ final class Sources
             return clone self::$received;
         }
         $sources = new self();
-        // They differ with auto_prepend_file.
-        $sources->addFile((string) \realpath($_SERVER['SCRIPT_FILENAME']));
-        $sources->addFile(\get_included_files()[0] ?? '');
+        \array_map($sources->addFile(...), self::scriptFiles());
         return $sources;
     }
 
     public static function read(string $file): string
     {
-        return CodeStream::$files[$file] ?? (\is_file($file) ? (string) \file_get_contents($file) : '');
+        return CodeStream::$files[$file] ?? (self::isFile($file) ? (string) \file_get_contents($file) : '');
+    }
+
+    /** False, with no warning, outside open_basedir. */
+    public static function isFile(string $path): bool
+    {
+        return Streams::quietly(static fn (): bool => \is_file($path));
+    }
+
+    /**
+     * In the task's process, makes a closure that came with it.
+     *
+     * @param array<array-key, mixed> $variables what it captures
+     */
+    public static function closure(string $name, array $variables): \Closure
+    {
+        $closure = CodeStream::load($name, self::$received->closures[$name] ?? '', $variables);
+        return $closure instanceof \Closure ? $closure : throw new ThreadException("the closure $name did not arrive");
     }
 
     public function addFile(string $file): void
@@ -51,8 +69,27 @@ final class Sources
         foreach (\array_filter($declared->constants, \defined(...)) as $name) {
             $value = \constant($name);
             if (!\is_resource($value) && (!\is_object($value) || $value instanceof \UnitEnum)) {
-                $this->constants[$name] = \serialize($value);
+                $this->constants[$name] = Graph::exactly($value);
             }
+        }
+    }
+
+    /** Returns its name, for closure(). */
+    public function addClosure(ClosureCode $code): string
+    {
+        $this->closures[$code->name()] = $code->source();
+        return $code->name();
+    }
+
+    /** @throws ThreadException if its source cannot be found */
+    public function addFunction(\ReflectionFunction $function): void
+    {
+        if ($function->isInternal()) {
+            return;
+        }
+        $this->addFile((string) $function->getFileName());
+        if (!isset($this->functions[$function->name])) {
+            throw new ThreadException("the source of $function->name() is in no file, or inside another function");
         }
     }
 
@@ -112,6 +149,24 @@ final class Sources
                 \define($name, \unserialize($value));
             }
         }
+    }
+
+    /**
+     * The starting script. For a PHAR, that is its stub and the first file that this loads, autoloaders aside.
+     *
+     * @return array<int, string>
+     */
+    private static function scriptFiles(): array
+    {
+        $loaded = \get_included_files();
+        // They differ with auto_prepend_file. A relative name may mean another file since a chdir().
+        $named = Streams::quietly(static fn (): mixed => \realpath($_SERVER['SCRIPT_FILENAME'] ?? ''));
+        $files = \array_intersect([(string) $named, $loaded[0] ?? ''], $loaded);
+        foreach ($files as $file) {
+            $inside = \preg_grep('~^phar://' . \preg_quote($file, '~') . '/(?!.*autoload)~', $loaded) ?: [];
+            \array_push($files, ...\array_slice($inside, 0, 1));
+        }
+        return $files;
     }
 
     private static function composerFinds(string $class): bool

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Wproto\Internal\Task;
 
 use Wproto\Internal\Engine;
+use Wproto\Runnable;
 use Wproto\ThreadException;
 use Wproto\Worker;
 
@@ -17,19 +18,38 @@ final class TaskWorker
     public static function serve(): never
     {
         $secret = \getenv(Parcel::SECRET) ?: throw new ThreadException('only Wproto\Thread starts this script');
-        \putenv(Parcel::SECRET);
-        unset($_SERVER[Parcel::SECRET], $_ENV[Parcel::SECRET]);
+        self::setVariable(Parcel::SECRET, null);
         // Or each fork would compile them.
-        \array_map(\class_exists(...), [Sources::class, Shell::class, Closures::class, \Wproto\Runnable::class]);
+        $classes = [Sources::class, ObjectShell::class, ClosureShell::class, Settings::class, Archives::class];
+        \array_map(\class_exists(...), [...$classes, Starter::class, Runnable::class]);
         CodeStream::register();
         $forks = self::canFork();
         (new Worker(isolate: $forks))
-            ->handle('forks', static fn (): bool => $forks)
+            ->handle('describe', static fn (): string => Interpreter::describe($forks))
             ->handle(
                 self::METHOD,
                 static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret),
             )
             ->run();
+    }
+
+    /** Prints a last line with what the method of this name returns, for a starter that has no pool to ask. */
+    public static function describe(): void
+    {
+        echo "\n", Interpreter::describe(false);
+    }
+
+    /** Sets a variable of the environment, or with null removes it. */
+    public static function setVariable(string $name, ?string $value): void
+    {
+        // Where it is disabled, the script has changed nothing either.
+        if (\function_exists('putenv')) {
+            \putenv($value === null ? $name : "$name=$value");
+        }
+        unset($_SERVER[$name], $_ENV[$name]);
+        if ($value !== null) {
+            $_SERVER[$name] = $_ENV[$name] = $value;
+        }
     }
 
     private static function run(string $parcel, string $signature, string $secret): mixed
@@ -43,6 +63,9 @@ final class TaskWorker
         } catch (\Throwable $error) {
             \file_put_contents('php://stderr', "Uncaught $error\n");
             throw $error;
+        } finally {
+            // The task has had the script's setting, or its own, and either could round the result.
+            \function_exists('ini_set') && \ini_set('serialize_precision', '-1');
         }
     }
 

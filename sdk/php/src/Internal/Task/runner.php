@@ -1,7 +1,0 @@
-<?php
-
-declare(strict_types=1);
-
-require __DIR__ . '/../../../autoload.php';
-
-Wproto\Internal\Task\TaskWorker::serve();
