@@ -5,8 +5,14 @@ declare(strict_types=1);
 namespace Wproto\Tests;
 
 use PHPUnit\Framework\TestCase;
+use Wproto\Internal\Engine;
 
-/** Jobs that run in forks. */
+/**
+ * Jobs that run in forks.
+ *
+ * @requires extension pcntl
+ * @requires extension ffi
+ */
 final class IsolateTest extends TestCase
 {
     private const FORKING = __DIR__ . '/forking.php';
@@ -53,7 +59,8 @@ final class IsolateTest extends TestCase
 
     public function testParentOutlivesSignalsAndRelaysCancellation()
     {
-        $worker = new Process(Process::UNRULY, ['-d', 'memory_limit=16M'], args: ['isolate']);
+        $options = ['-d', 'memory_limit=16M', '-d', 'display_errors=stderr'];
+        $worker = new Process(Process::UNRULY, $options, args: ['isolate']);
         $worker->initialize(['pipes', 'cancel']);
         $this->assertSame(70, $worker->call('hog', ['recursion'])['error']['data']['exit_code']);
         $worker->send(2, 'poll');
@@ -99,5 +106,74 @@ final class IsolateTest extends TestCase
             $this->assertSame([-32041, 78], [$error['code'], $worker->wait()]);
             $this->assertStringContainsString($name, $error['message']);
         }
+    }
+
+    /**
+     * Declarations that differ from this PHP's are what a PHP that has moved a field looks like.
+     *
+     * @dataProvider movedFields
+     */
+    public function testAMovedFieldIsRefused($right, $wrong, $named)
+    {
+        $this->expectExceptionMessage('isolate does not support this build of PHP ' . PHP_VERSION . ": $named");
+        new Engine(str_replace($right, $wrong, Engine::DECLARATIONS));
+    }
+
+    public static function movedFields()
+    {
+        yield ['globals[300]', 'globals[20]', 'the exit status'];
+        yield ['globals[300]', 'globals[150]', 'the table of objects'];
+        yield ['top, size;', 'size, top;', 'the number of objects'];
+        yield ['references, flags;', 'flags, references;', "an object's count of references"];
+        yield ['references, flags;', 'references, other, flags;', "an object's set of flags"];
+        // What is then taken for the list is null, a number or another pointer, and none may crash the proof.
+        foreach (range(1, 24) as $words) {
+            yield ['slot *slots;', "slot *slots; void *other[$words];", ''];
+        }
+        if (extension_loaded('random')) {
+            yield ['*needs;', '*needs, *other;', 'the random extension'];
+            yield ['*begin, *end;', '*begin;', 'the random extension'];
+            yield ['*begin, *end;', '*begin, *end, *other;', 'the random extension'];
+        }
+    }
+
+    public function testAProofIsNotMisledByEarlierOnes()
+    {
+        $refused = 0;
+        $moves = iterator_to_array(self::movedFields());
+        foreach ($moves as [$right, $wrong]) {
+            try {
+                new Engine(str_replace($right, $wrong, Engine::DECLARATIONS));
+            } catch (\RuntimeException) {
+                $refused++;
+            }
+            new Engine();
+        }
+        $this->assertCount($refused, $moves);
+    }
+
+    public function testTheProofHoldsInAnyHeapAndLeavesNoTrace()
+    {
+        $code = <<<'PHP'
+            require $argv[1];
+            // The list of objects doubles at 1,024, and is then full at some point of a proof.
+            $held = array_map(fn () => new stdClass(), range(1, 950));
+            for (; count($held) < 1050; $held[] = new stdClass()) {
+                $cycle = new stdClass();
+                $cycle->self = $cycle;
+                new Wproto\Internal\Engine();
+            }
+            // Many vacant slots, and no memory to fill them.
+            ini_set('memory_limit', '32M');
+            $held = array_map(fn () => new stdClass(), range(1, 200_000));
+            $held = null;
+            gc_mem_caches();
+            $held = str_repeat('x', (26 << 20) - memory_get_usage(true));
+            new Wproto\Internal\Engine();
+            echo json_encode([gc_enabled(), ini_get('memory_limit'), error_get_last()]);
+            PHP;
+        $command = array_map(escapeshellarg(...), [PHP_BINARY, '-r', $code, __DIR__ . '/../autoload.php']);
+        exec(implode(' ', $command), $output, $status);
+        $this->assertSame([0, ['[true,"32M",null]']], [$status, $output]);
     }
 }
