@@ -234,7 +234,7 @@ final class PoolTest extends TestCase
             echo $job->stdout();');
         file_put_contents("$dir/fpm.conf", "[global]\nerror_log=/dev/stderr\ndaemonize=no\n[www]\n"
             . "listen=$dir/socket\npm=static\npm.max_children=1\nenv[APP]=mine\n");
-        $fpm = '/usr/sbin/php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $fpm = Fpm::program();
         $server = proc_open([$fpm, '-R', '-O', '-y', "$dir/fpm.conf"], [2 => ['pipe', 'w']], $pipes);
         try {
             do {

@@ -66,7 +66,8 @@ final class ProcessTest extends TestCase
     public function testMemoryExhaustion()
     {
         foreach (['objects', 'recursion'] as $how) {
-            $worker = new Process(Process::UNRULY, ['-d', 'memory_limit=16M']);
+            // From PHP 8.5 the error has a backtrace, which would fill a stdout that nobody reads.
+            $worker = new Process(Process::UNRULY, ['-d', 'memory_limit=16M', '-d', 'display_errors=stderr']);
             $worker->initialize(['pipes']);
             ['error' => $error, 'meta' => $meta] = $worker->call('hog', [$how]);
             $this->assertSame([-32050, Process::UNRULY], [$error['code'], $error['data']['file']]);

@@ -40,7 +40,7 @@ final class ThreadFpmTest extends ThreadCase
             php_admin_value[upload_tmp_dir] = $this->dir
             php_admin_value[open_basedir] = $this->dir:$sdk
             INI);
-        $program = '/usr/sbin/php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $program = Fpm::program();
         $command = [$program, '-F', '-R', '-y', "$this->dir/fpm.conf", '-c', "$this->dir/web.ini"];
         $fpm = proc_open($command, [['null'], ['null'], ['null']], $pipes);
         try {
