@@ -6,13 +6,15 @@ MAGO_VERSION := 1.59.0
 NATS_VERSION := v2.15.4
 RUFF_VERSION := 0.17.9
 MYPY_VERSION := 2.5.0
+# The oldest and the newest of each that the manual names and conda-forge has.
+MATRIX := php@8.1.0 php@8.5.9 php-bare@8.1.0 python@3.15.0 python@3.15.1 nodejs@26.1.0 nodejs@26.10.0
 RUFF := "$(TOOLS)/ruff-$(RUFF_VERSION)/bin/ruff"
 MYPY := "$(TOOLS)/mypy-$(MYPY_VERSION)/bin/mypy"
 GOLANGCI := "$(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint"
 MAGO := "$(TOOLS)/mago-$(MAGO_VERSION)/bin/mago"
 NODE_TOOLS := sdk/node/node_modules/.package-lock.json
 
-.PHONY: build test chaos lint demo bench chart dist
+.PHONY: build test matrix chaos lint demo bench chart dist
 
 build:
 	go build -o bin/wproto ./cmd/wproto
@@ -27,9 +29,13 @@ test: build $(NODE_TOOLS)
 	@scripts/need composer git npm php-zip python3-pip python3-venv unzip zip nats-server@$(NATS_VERSION)
 	go test -race -p 1 ./...
 	cd bench && go test -race ./...
-	cd sdk/php && phpunit
+	cd sdk/php && phpunit --fail-on-skipped
 	cd sdk/python && python3 -m unittest discover -s tests
 	node --test sdk/node/test/*.test.js
+
+# make matrix [ONLY=regexp]
+matrix: build $(NODE_TOOLS)
+	@scripts/matrix '$(value ONLY)' $(MATRIX)
 
 # make chaos [SEED=n] [JOBS=n] [CLUSTER_JOBS=n]
 chaos:
@@ -39,7 +45,7 @@ chaos:
 	go test ./internal/clusterchaos -count=1 -v -timeout 30m -seed $(or $(SEED),1) -jobs $(or $(CLUSTER_JOBS),100000)
 
 lint: $(NODE_TOOLS)
-	@scripts/need gcc libc6-dev php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
+	@scripts/need gcc libc6-dev nodejs php-cli php-codesniffer php-laravel-serializable-closure php-psr-log golangci-lint@$(GOLANGCI_VERSION) mago@$(MAGO_VERSION)
 	$(GOLANGCI) run ./...
 	cd bench && $(GOLANGCI) run ./...
 	GOOS=darwin go build ./...
@@ -56,7 +62,7 @@ demo:
 
 # make bench [ROWS=regexp] [ROUNDS=n] [QUICK=1] [BENCHFLAGS='-cpuprofile /tmp/cpu.prof']
 bench: $(NODE_TOOLS)
-	@scripts/need php-cli php-fpm php-symfony-process python3 nats-server@$(NATS_VERSION)
+	@scripts/need nodejs php-cli php-fpm php-symfony-process python3 nats-server@$(NATS_VERSION)
 	@cd bench && go run . -rows '$(value ROWS)' $(if $(ROUNDS),-rounds $(ROUNDS)) $(if $(QUICK),-quick) $(BENCHFLAGS)
 
 # make chart < TABLE.md, where TABLE.md is the output of make bench
