@@ -1,10 +1,14 @@
-from __future__ import annotations
-
 import asyncio
 import unittest
+from typing import TYPE_CHECKING
 
 from wproto import Error, Job, JobError, Worker
 from wproto.testing import call
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+    import wproto
 
 
 def run(handler, params=None, **options):
@@ -25,6 +29,17 @@ class WorkerTest(unittest.TestCase):
 
         self.assertEqual(run(handler, {"a": 1, "x": True}, meta={"attempt": 2}), [1, None, [], {"x": True}, 2])
         self.assertEqual(run(handler, [1, 2, "c"]), [1, 2.0, ["c"], {}, 1])
+
+    def test_annotations_that_only_a_type_checker_can_evaluate(self):
+        def lazy(job: wproto.Job | None, count: int, price: Decimal, rest: list[Decimal]) -> Decimal:
+            return [job.attempt, count, price, rest]
+
+        def quoted(job: "Job", count: "int", price: "Decimal", rest: "asyncio.Missing"):  # noqa: UP037
+            return [job.attempt, count, price, rest]
+
+        for handler in (lazy, quoted):
+            self.assertEqual(run(handler, [2, "1.10", ["3"]]), [1, 2, "1.10", ["3"]])
+            self.assertEqual(self.failure(handler, ["2", "1.10", []]).data["param"], "count")
 
     def test_invalid_params_name_the_parameter(self):
         def handler(a: int, b: list[str] = ()):

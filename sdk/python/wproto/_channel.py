@@ -1,14 +1,14 @@
 """Sorts what comes from the host into waiting jobs, control messages and replies, and waits for them."""
 
-from __future__ import annotations
-
 import itertools
 import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+lazy import asyncio  # it doubles the time to start
 
 from ._errors import INVALID_REQUEST, Cancelled, Refusal, clean, to_wire
+from ._faults import CONTAINERS
 from ._job import LEVELS, Job, NestedJob
 from ._wire import Wire
 
@@ -70,7 +70,7 @@ class Channel:
         self.nested.clear()
 
     def request(self, nested: NestedJob, method: str, params: Any, meta: dict[str, Any]) -> None:
-        if params is not None and not isinstance(params, dict | list | tuple):
+        if params is not None and not isinstance(params, CONTAINERS):
             raise TypeError(f"params must be a dict or a list, not {type(params).__name__}")
         number = next(self._ids)
         request = {"id": number, "method": method, "params": [] if params is None else params, "meta": meta}
@@ -90,8 +90,6 @@ class Channel:
             raise Cancelled
 
     async def wait_async(self, ready: Callable[[], bool]) -> None:
-        import asyncio  # on first use, since it doubles the time to start
-
         event = asyncio.Event()
         self.on_input.add(event.set)
         try:

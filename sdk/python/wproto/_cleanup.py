@@ -1,19 +1,14 @@
 """Keeps what one job does to the process from reaching the next."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from ._errors import clean
-from ._leftovers import Threads
+from ._leftovers import Services, Threads
 from ._process import Process
 from ._streams import flush_all
-
-if TYPE_CHECKING:
-    from ._loop import Loop
+lazy from ._loop import Loop
 
 _SWEEP_EVERY = 0.002  # seconds between looks for changes that no watched function made, as by a C library
 
@@ -21,9 +16,10 @@ _SWEEP_EVERY = 0.002  # seconds between looks for changes that no watched functi
 class Cleanup:
     """Restores what it can, and calls `retire` with the reason when it cannot."""
 
-    def __init__(self, retire: Callable[[str], None]) -> None:
+    def __init__(self, app: object, retire: Callable[[str], None]) -> None:
         self.touched: set[str] = set()  # the ways in which the running job may have changed the process
         self.loop: Loop | None = None
+        self.services = Services(app)
         self.process: Process | None = None  # with _threads, once the process is claimed
         self.next_sweep = float("inf")
         self._threads: Threads | None = None
@@ -33,7 +29,7 @@ class Cleanup:
     def claim_process(self) -> None:
         """Takes the process, as it is now, for the state in which each job starts."""
         self.process = Process(self.touched)
-        self._threads = Threads(self.touched, self._retire)
+        self._threads = Threads(self.touched, self.services, self._retire)
         self._stdin, self._stdout, self._stderr = sys.stdin, sys.stdout, sys.stderr
         self.next_sweep = 0.0
 
@@ -70,7 +66,8 @@ class Cleanup:
         if threads and "thread" in self.touched:
             left += threads.end_job()
         if left:
-            self._retire(f"{who} left work behind that nothing holds on to: {', '.join(sorted(set(left)))}")
+            cure = "wait for such work, or begin it in on_start, or keep it in a variable that outlives the job"
+            self._retire(f"{who} left work behind ({', '.join(sorted(set(left)))}): {cure}")
         self.touched.discard("loop")
 
     def _attempt(self, step: Callable[[], None], who: str) -> bool:

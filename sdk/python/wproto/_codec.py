@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ._errors import NOT_JSON, REQUEST_TOO_LARGE, RESULT_TOO_LARGE, UNENCODABLE, Refusal, clean
-from ._faults import find_fault
+from ._faults import CONTAINERS, MAPPINGS, find_fault
 
-Blobs = dict[str, bytes]
-Frame = tuple[bytes, Blobs | None]  # a line with its LF, and what follows it
+type Blobs = dict[str, bytes]
+type Frame = tuple[bytes, Blobs | None]  # a line with its LF, and what follows it
 
 _ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
 _NOT_SHAPE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -100,7 +100,7 @@ class Codec:
             return f"<{clean(error)}>"
         return value
 
-    def copy(self) -> "Codec":
+    def copy(self) -> Codec:
         """Returns a codec with the same settings, since one serves only one thread."""
         other = Codec()
         other.line, other.depth, other.blob, other.use_blobs = self.line, self.depth, self.blob, self.use_blobs
@@ -181,12 +181,12 @@ def deeper(value: Any, text: bytes, limit: int) -> bool:
         for _ in range(min(limit, _USUAL_DEPTH)):
             if not (shape := shape.replace(b"[]", b"")):
                 return False
-    level, containers = [value], (dict, list, tuple)
+    level = [value]
     for _ in range(limit):
-        level = [c for v in level if isinstance(v, containers) for c in (v.values() if isinstance(v, dict) else v)]
+        level = [c for v in level if isinstance(v, CONTAINERS) for c in (v.values() if isinstance(v, MAPPINGS) else v)]
         if not level:
             return False
-    return any(isinstance(v, containers) for v in level)
+    return any(isinstance(v, CONTAINERS) for v in level)
 
 
 def size_of(blobs: Blobs) -> int:

@@ -87,7 +87,7 @@ def exit_to_wire(error: BaseException, status: int) -> dict[str, Any]:
     """Returns the `error` member for a SystemExit or a KeyboardInterrupt, which the process is about to die of."""
     reason = f": {text}" if (text := _message(error)) else ""
     data = {**_describe(error, causes=8), "pid": os.getpid(), "exit_code": status}
-    return {"code": CRASHED, "message": f"the handler ended the process with {data['type']}{reason}", "data": data}
+    return {"code": CRASHED, "message": f"the process was ended by {data['type']}{reason}", "data": data}
 
 
 def shortened(error: dict[str, Any], line_limit: int) -> Iterator[dict[str, Any]]:
@@ -114,11 +114,9 @@ def _is_free_code(code: object) -> bool:
 
 
 def _members(error: BaseException) -> list[BaseException]:
-    """Returns the exceptions in a group and its subgroups, or else the error. Python 3.10 has groups in a package."""
-    group: Any = error
-    for kind in type(error).__mro__:
-        if kind.__name__ == "BaseExceptionGroup":
-            return [leaf for each in group.exceptions for leaf in _members(each)]
+    """Returns the exceptions in a group and its subgroups, or else the error."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for each in error.exceptions for leaf in _members(each)]
     return [error]
 
 
@@ -128,7 +126,7 @@ def _message(error: BaseException) -> str:
     if text.startswith("<unprintable "):
         with contextlib.suppress(Exception):
             text += f" {clean(BaseException.__repr__(error))}"
-    if members[0] is not error:
+    if isinstance(error, BaseExceptionGroup):
         text += ": " + "; ".join(f"{type(each).__name__}: {_message(each)}" for each in members[:_MEMBERS])
     notes = vars(error).get("__notes__")
     return "\n".join([text, *map(clean, notes)]).lstrip("\n") if isinstance(notes, list) else text
@@ -137,10 +135,11 @@ def _message(error: BaseException) -> str:
 def _describe(error: BaseException, causes: int) -> dict[str, Any]:
     data: dict[str, Any] = {"type": type(error).__name__}
     if error.__traceback__:
-        data |= _trace(error.__traceback__)
+        with contextlib.suppress(Exception):  # it imports modules and reads files, and descriptors can have run out
+            data |= _trace(error.__traceback__)
     cause = error.__cause__ if error.__suppress_context__ else error.__context__
     members = _members(error)
-    if members[0] is not error:
+    if isinstance(error, BaseExceptionGroup):
         cause = members[0]
         for each in members[:_MEMBERS]:
             trace = _describe(each, 0).get("trace", "")
@@ -161,9 +160,10 @@ def _trace(top: TracebackType) -> dict[str, Any]:
     if (found := _traces.get(key := tuple(places))) is None:
         if len(_traces) >= 128:
             _traces.clear()
-        found = _traces[key] = {}
+        found = {}
         if frames := traceback.extract_tb(top):  # none if sys.tracebacklimit is 0
             found.update(file=clean(frames[-1].filename), line=frames[-1].lineno, trace=clean("".join(frames.format())))
+        _traces[key] = found
     return found
 
 

@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ._errors import clean
 
-_CONTAINERS = (dict, list, tuple)
+MAPPINGS = (dict, frozendict)
+CONTAINERS = (*MAPPINGS, list, tuple)
 
 
 def find_fault(value: Any, root: str) -> str | None:
@@ -18,7 +19,7 @@ def find_fault(value: Any, root: str) -> str | None:
         problem = "contains itself" if id(value) in inside else _problem(value)
         if problem:
             return f"{root}{''.join(map(spell_step, steps))} {problem}"
-        if isinstance(value, _CONTAINERS):
+        if isinstance(value, CONTAINERS):
             inside[id(value)] = _members(value)
             steps.append(None)
         while inside and (member := next(next(reversed(inside.values())), None)) is None:
@@ -39,12 +40,12 @@ def type_name(value: Any) -> str:
 
 
 def _members(value: Any) -> Iterator[tuple[Any, Any]]:
-    yield from value.items() if isinstance(value, dict) else enumerate(value)
+    yield from value.items() if isinstance(value, MAPPINGS) else enumerate(value)
 
 
 def _problem(value: Any) -> str | None:
     """Says what is wrong with a value itself, or with its keys."""
-    if isinstance(value, dict):
+    if isinstance(value, MAPPINGS):
         return _key_problem(value)
     if isinstance(value, float) and not math.isfinite(value):
         return f"is {'NaN' if math.isnan(value) else 'infinite'} ({type_name(value)})"
@@ -55,7 +56,7 @@ def _problem(value: Any) -> str | None:
             int.__repr__(value)
         elif isinstance(value, memoryview):
             value.tobytes()
-        elif not isinstance(value, (float, bytes, bytearray, type(None), *_CONTAINERS)):
+        elif not isinstance(value, (float, bytes, bytearray, type(None), *CONTAINERS)):
             return f"has the type {type_name(value)}"
     except UnicodeEncodeError as error:
         return f"is a str with half a surrogate pair at character {error.start}"
@@ -64,7 +65,7 @@ def _problem(value: Any) -> str | None:
     return None
 
 
-def _key_problem(value: dict[Any, Any]) -> str | None:
+def _key_problem(value: Mapping[Any, Any]) -> str | None:
     spelled: dict[str, Any] = {}
     for key in value:
         problem = _problem(key) if isinstance(key, str | int | float | None) else f"has the type {type_name(key)}"

@@ -41,7 +41,7 @@ class Items:
                     self._channel.wait(self._job, self._has_credit)
                 self._add(data, blobs)
 
-    async def drain_async(self, items: AsyncGenerator[Any, None]) -> tuple[bytes, Blobs | None]:
+    async def drain_async(self, items: AsyncGenerator[Any]) -> tuple[bytes, Blobs | None]:
         async with contextlib.aclosing(items):
             async for item in items:
                 data, blobs = self._encode(item)  # before the wait, in which other tasks could change it

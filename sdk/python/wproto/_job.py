@@ -1,18 +1,14 @@
 """What a handler sees of its job."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from ._errors import Cancelled, Ended, JobError, Refusal, clean
 from ._streams import report
+lazy from ._channel import Channel
 
-if TYPE_CHECKING:
-    from ._channel import Channel
-
-Level = Literal["trace", "debug", "info", "warn", "error"]
+type Level = Literal["trace", "debug", "info", "warn", "error"]
 LEVELS = ("trace", "debug", "info", "warn", "error")
 _LOOK_EVERY = 0.02  # seconds between looks for a cancellation, by a sleeper that cannot read the wire
 

@@ -8,57 +8,65 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Hashable
-from types import FrameType
 from typing import Any
 
 from ._errors import Cancelled
 
 LAST_MOMENT = 0.05  # seconds for work that is about to end anyway
 _RUNTIME = ("wproto", "asyncio", "threading")  # these know of all work, so what they hold proves nothing
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+_BULK = 10_000  # a container with more members than this holds data, and is not searched
+_MOST_OBJECTS = 2_000_000  # bounds the search's time and memory
 
 
 class Services:
-    """A task, timer or thread is a service if the application can still reach it from a module's variables."""
+    """A task, timer or thread is a service if the application can still reach it from a module, a handler or a hook."""
 
-    def __init__(self) -> None:
+    def __init__(self, app: object) -> None:
+        self._app = app
         self.kinds: set[Hashable] = set()  # the search is slow, so one service vouches for all of its kind
 
     def strays(self, work: dict[Any, Hashable]) -> list[Any]:
         """Takes each piece of work with its kind, and returns those that are not services."""
         if not work:
             return []
-        lost = _unreachable(list(work))
+        lost = _unreachable(list(work), self._app)
         self.kinds.update(kind for each, kind in work.items() if id(each) not in lost)
         return [each for each in work if id(each) in lost]
 
 
-def _unreachable(targets: list[Any]) -> set[int]:
-    """Returns the ids of the targets that no module leads to, except by way of an event loop or the runtime."""
+def _unreachable(targets: list[Any], app: object) -> set[int]:
+    """Returns the ids of the targets that neither the app nor a module leads to, except through the runtime."""
     lost = set(map(id, targets))
     seen: set[int] = set()
-    asyncio = sys.modules.get("asyncio")
-    barriers = (FrameType, asyncio.AbstractEventLoop) if asyncio else (FrameType,)
-    level: list[Any] = []
+    loops = getattr(sys.modules.get("asyncio"), "AbstractEventLoop", ())
+
+    def is_open(each: Any) -> bool:
+        kind = type(each)
+        return len(each) <= _BULK if kind in _CONTAINERS else not issubclass(kind, loops)
+
+    level = [app]
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in _RUNTIME:
             seen.update((id(module), id(vars(module))))
         else:
             level.append(module)
-    while level and lost:
+    while level and lost and len(seen) < _MOST_OBJECTS:
         found = {id(each): each for each in filter(gc.is_tracked, level)}
         fresh = found.keys() - seen
         seen |= fresh
         lost -= fresh
-        level = gc.get_referents(*(found[key] for key in fresh if not issubclass(type(found[key]), barriers)))
+        level = gc.get_referents(*filter(is_open, map(found.__getitem__, fresh)))
     return lost
 
 
 class Threads:
     """Follows the threads that jobs start, from its creation on."""
 
-    def __init__(self, touched: set[str], retire: Callable[[str], None]) -> None:
-        self._services = Services()
+    def __init__(self, touched: set[str], services: Services, retire: Callable[[str], None]) -> None:
+        self._services = services
         self._current: weakref.WeakSet[threading.Thread] = weakref.WeakSet()  # of the running job
         self._earlier: weakref.WeakSet[threading.Thread] = weakref.WeakSet()  # that outlived their jobs
         self._lock = threading.RLock()  # for both sets

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import weakref
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
@@ -17,17 +18,14 @@ _owner: contextvars.ContextVar[object] = contextvars.ContextVar("wproto_owner") 
 
 
 class Loop:
-    def __init__(self, channel: Channel, touched: set[str]) -> None:
-        self._channel, self._touched = channel, touched
+    def __init__(self, channel: Channel, touched: set[str], services: Services, retire: Callable[[str], None]) -> None:
+        self._channel, self._touched, self._services, self._retire = channel, touched, services, retire
         self._loop = loop = asyncio.new_event_loop()
-        self._services = Services()
         self._mark: object = None  # stands for the running job in _owner, once it has used the loop
-        self._tasks: set[asyncio.Future[Any]] = set()  # of the running job; some may have ended
-        self._sweep_at = 64  # the size of _tasks at which those are dropped
         self._calls: set[object] = set()  # of the running job, that other threads have yet to finish
-        self._create_task, self._run_in_executor = loop.create_task, loop.run_in_executor
-        close = Watched(loop.close, touched)
-        vars(loop).update(create_task=self._add_task, run_in_executor=self._add_call, close=close)
+        self._earlier: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()  # tasks that outlived their jobs
+        self._run_in_executor = loop.run_in_executor
+        vars(loop).update(run_in_executor=self._add_call, close=Watched(loop.close, touched))
 
     @property
     def closed(self) -> bool:
@@ -40,9 +38,10 @@ class Loop:
             self._mark = object()
             self._touched.add("loop")
             _owner.set(self._mark)
-        task = loop.create_task(self._guard(awaitable))
+        raised: list[BaseException] = []
+        task = loop.create_task(self._guard(awaitable, raised))
         if job is None:
-            return loop.run_until_complete(task)
+            return self._finish(task, raised)
 
         def watch() -> None:
             if wire.ended and wire.source in watched:
@@ -57,7 +56,7 @@ class Loop:
             loop.add_reader(descriptor, channel.receive, 0)
         try:
             watch()
-            return loop.run_until_complete(task)
+            return self._finish(task, raised)
         except asyncio.CancelledError:
             if job._cancelled:
                 raise Cancelled from None
@@ -77,7 +76,6 @@ class Loop:
             return self._cancel_leftovers()
         finally:
             self._mark = None
-            self._tasks.clear()
             self._calls = set()
 
     def close(self) -> None:
@@ -85,33 +83,36 @@ class Loop:
             self._loop.run_until_complete(self._loop.shutdown_asyncgens())
             self._loop.close()
 
-    async def _guard(self, awaitable: Awaitable[Any]) -> Any:
-        """Keeps a forked child from going back to the loop, whose tasks and selector are its parent's."""
+    async def _guard(self, awaitable: Awaitable[Any], raised: list[BaseException]) -> Any:
+        """Keeps a forked child from going back to the loop, whose tasks and selector are its parent's.
+
+        An error goes in `raised`. In the task it would make a cycle, and the handler's variables would outlive the job.
+        """
+        value = None
         try:
             value = await awaitable
         except BaseException as error:
-            if self._channel.forked:
-                end_child(error)
-            raise
+            raised.append(error)
         if self._channel.forked:
-            end_child(None)
+            end_child(raised[0] if raised else None)
         return value
 
-    def _in_job(self) -> bool:
-        return self._mark is not None and _owner.get(None) is self._mark
-
-    def _add_task(self, coro: Any, **options: Any) -> asyncio.Future[Any]:
-        task = self._create_task(coro, **options)
-        if self._in_job():
-            self._tasks.add(task)
-            if len(self._tasks) >= self._sweep_at:
-                self._tasks = set(self._pending())
-                self._sweep_at = 2 * len(self._tasks) + 64
-        return task
+    def _finish(self, task: asyncio.Future[Any], raised: list[BaseException]) -> Any:
+        while not task.done():
+            try:
+                self._loop.run_until_complete(task)
+            except (SystemExit, KeyboardInterrupt) as error:  # asyncio lets these out of any task
+                ended = [each for each in self._earlier if each.done() and not each.cancelled()]
+                if not any(each.exception() is error for each in ended):
+                    raise
+                self._retire(f"a task that an earlier job started has raised {error!r}")
+        if raised:
+            raise raised.pop()
+        return task.result()
 
     def _add_call(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
         """Cancelling the future does not stop a call that has begun, so the call itself says when it is over."""
-        if executor is not None or not self._in_job():
+        if executor is not None or self._mark is None or _owner.get(None) is not self._mark:
             return self._run_in_executor(executor, func, *args)
         calls = self._calls
 
@@ -127,20 +128,24 @@ class Loop:
     def _cancel_leftovers(self) -> list[str]:
         if getattr(self._loop, "_ready", None):  # as when an async generator was dropped, and has to be closed
             self._loop.run_until_complete(asyncio.sleep(0))
-        # What gather() was waiting for was plainly the job's own, and no later job can need it.
-        gathered = [task for task in self._pending() if _is_gathered(task)]
-        self._cancel(gathered)
-        self._wait(self._unknown(self._pending()), LAST_MOMENT)
-        work = self._unknown(self._pending()) | self._unknown(self._timers())
-        strays = self._services.strays(work)
-        names = [_name(each) for each in {*strays, *(task for task in gathered if not task.done())}]
-        self._cancel(strays)
+        names = self._cancel_strays() if self._pending() or self._timers() else []
         if self._calls:
             self._loop.run_until_complete(asyncio.sleep(LAST_MOMENT))
         return [*names, "a call in another thread"] if self._calls else names
 
-    def _pending(self) -> list[asyncio.Future[Any]]:
-        return [task for task in self._tasks if not task.done()]
+    def _cancel_strays(self) -> list[str]:
+        # gather() clears this flag on the tasks that it makes itself. No later job can have a hold on those.
+        gathered = [task for task in self._pending() if not getattr(task, "_log_destroy_pending", True)]
+        self._cancel(gathered)
+        self._wait(self._unknown(self._pending()), LAST_MOMENT)
+        strays = self._services.strays(self._unknown([*self._pending(), *self._timers()]))
+        names = [_name(each) for each in {*strays, *(task for task in gathered if not task.done())}]
+        self._cancel(strays)
+        self._earlier.update(self._pending())
+        return names
+
+    def _pending(self) -> list[asyncio.Task[Any]]:
+        return [task for task in asyncio.all_tasks(self._loop) if task.get_context().get(_owner) is self._mark]
 
     def _timers(self) -> list[asyncio.TimerHandle]:
         """Returns the job's timers, apart from asyncio's own, which only wake tasks. Asyncio has no public list."""
@@ -164,11 +169,6 @@ class Loop:
         tasks = [each for each in work if asyncio.isfuture(each)]
         if tasks:
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=seconds))
-
-
-def _is_gathered(task: asyncio.Future[Any]) -> bool:
-    callbacks = getattr(task, "_callbacks", None) or ()
-    return any(getattr(callback, "__qualname__", "").startswith("gather.") for callback, _ in callbacks)
 
 
 def _name(work: Any) -> str:

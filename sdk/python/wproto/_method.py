@@ -6,6 +6,7 @@ import inspect
 import sys
 import types
 import typing
+from annotationlib import Format
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -21,7 +22,7 @@ _JSON_TYPES = (bool, int, float, str, list, dict, type(None))
 class Method:
     def __init__(self, name: str, handler: Callable[..., Any]) -> None:
         self.name, self.handler = name, handler
-        self._all = [_resolve(p, handler) for p in inspect.signature(handler).parameters.values()]
+        self._all = [_resolve(p, handler) for p in _signature(handler).parameters.values()]
         self._named = {p.name: p for p in self._all if p.kind not in _VARIADIC and not _is_job(p.annotation)}
         self._positional = [p.name for p in self._named.values() if p.kind != p.KEYWORD_ONLY]
         self._kinds = {p.kind for p in self._all}
@@ -85,18 +86,26 @@ class Method:
         return args, kwargs
 
 
+def _signature(handler: Callable[..., Any]) -> inspect.Signature:
+    """Python evaluates a function's annotations all together, so if one fails, each is taken as text."""
+    try:
+        return inspect.signature(handler)
+    except Exception:
+        return inspect.signature(handler, annotation_format=Format.STRING)
+
+
 def _resolve(p: Parameter, handler: Callable[..., Any]) -> Parameter:
-    """Evaluates a postponed annotation. One that names what only a type checker imports stays text, unchecked."""
+    """Evaluates an annotation that is text. One that only a type checker can evaluate stays text, unchecked."""
     if isinstance(p.annotation, str):
         scope = getattr(inspect.unwrap(getattr(handler, "func", handler)), "__globals__", {})
         holder = types.SimpleNamespace(__annotations__={p.name: p.annotation})
-        with contextlib.suppress(NameError):
+        with contextlib.suppress(Exception):
             return p.replace(annotation=typing.get_type_hints(holder, scope)[p.name])
     return p
 
 
 def _is_job(hint: Any) -> bool:
-    return hint in (Job, Job | None, "Job", "wproto.Job")
+    return hint in (Job, Job | None, "Job", "Job | None", "wproto.Job", "wproto.Job | None")
 
 
 def _spell(hint: Any) -> str:
@@ -133,7 +142,7 @@ def _convert(hint: Any, value: Any) -> Any:
     if kind is hint or hint is Parameter.empty:
         return value
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
+    if origin is typing.Union:
         closest = None
         for option in sorted(args, key=lambda option: option is not kind):
             try:

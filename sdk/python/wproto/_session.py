@@ -4,6 +4,7 @@ import errno
 import inspect
 import os
 import struct
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from ._job import Job
 from ._method import Method
 from ._streams import report
 from ._wire import Wire
+lazy from ._loop import Loop  # asyncio doubles the time to start
 
 _TICKET = struct.Struct(">Q").unpack
 _RESULT, _ERROR = b',"result":', b',"error":'
@@ -30,7 +32,7 @@ _USUAL_REPLY = b'{"jsonrpc":"2.0","id":%d,"result":%b}\n'
 _NOTHING_FITS = b'{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":"no reply fits"}}\n' % errors.RESULT_TOO_LARGE
 _NO_REPLY = b"", None
 _PLAIN = {dict, list, str, int, float, bool, bytes, type(None)}
-Hooks = list[Callable[..., Any]]
+type Hooks = list[Callable[..., Any]]
 
 
 class _BadTicket(Exception):
@@ -55,7 +57,7 @@ class Session:
         self._app, self._wire, self._codec = app, wire, wire.codec
         self._started = self._spoken = self._tickets = self._retired = False
         self._exit_status = 0
-        self._cleanup = Cleanup(self._retire)
+        self._cleanup = Cleanup(app, self._retire)
 
     def serve(self) -> int:
         """Answers requests until the input ends or SIGTERM comes, and returns the exit status."""
@@ -162,13 +164,9 @@ class Session:
             if self.channel.forked:
                 end_child(None)
             return self._codec.encode(value)
-        except BaseException as error:
-            if self.channel.forked:
-                end_child(error)
-            raise
         finally:
             if self.channel.forked:
-                end_child(None)
+                end_child(sys.exception())
             if self._app.after_job and not self._run_all(self._app.after_job, job):
                 self._retired = True
 
@@ -195,9 +193,7 @@ class Session:
             end_child(None)
         cleanup = self._cleanup
         if cleanup.loop is None or cleanup.loop.closed:
-            from ._loop import Loop  # on first use, since asyncio doubles the time to start
-
-            cleanup.loop = Loop(self.channel, cleanup.touched)
+            cleanup.loop = Loop(self.channel, cleanup.touched, cleanup.services, self._retire)
         return cleanup.loop.complete(awaitable, job)
 
     def _call(self, hook: Callable[..., Any], *args: Any) -> None:
@@ -205,12 +201,9 @@ class Session:
             value = hook(*args)
             if value is not None and inspect.isawaitable(value):
                 self._complete(value)
-        except BaseException as error:
+        finally:
             if self.channel.forked:
-                end_child(error)
-            raise
-        if self.channel.forked:
-            end_child(None)
+                end_child(sys.exception())
 
     def _run_all(self, hooks: Hooks, *args: Any) -> bool:
         """Runs every hook, prints what they raise, and tells whether none did."""
@@ -248,7 +241,7 @@ class Session:
         while ticket < number:
             try:
                 (ticket,) = _TICKET(os.read(handshake.TICKETS, 8))
-            except (BlockingIOError, struct.error):
+            except BlockingIOError, struct.error:
                 raise Refusal(errors.NOT_STARTED, "not started") from None
         if ticket > number:
             report(f"wproto: the host sent ticket {ticket} for job {number}")

@@ -11,7 +11,7 @@ from ._codec import Blobs, Codec, deeper, insert_blobs, size_of
 from ._errors import INVALID_PARAMS, INVALID_REQUEST, REQUEST_TOO_LARGE, Refusal
 from ._faults import find_fault
 
-Deliver = Callable[[Any, Refusal | None], None]
+type Deliver = Callable[[Any, Refusal | None], None]
 
 _CHUNK = 1 << 16
 _BULK_SIZE = 65536  # a message's blobs go on the bulk socket from this size
@@ -96,7 +96,7 @@ class Wire:
                     break
                 at = end + 1
                 deliver(message, None)
-        except (StopIteration, ValueError, RecursionError):
+        except StopIteration, ValueError, RecursionError:
             pass  # the line gets a closer look
         self._at += len(lines) - len(text[at:].encode())
 

@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from ._exits import blank, hurry, on_fork, status_of
 from ._method import Method
@@ -15,7 +15,7 @@ from ._session import Application, Session
 from ._streams import keep_open, write_whole
 from ._wire import Wire
 
-F = TypeVar("F", bound=Callable[..., Any])
+type _Function = Callable[..., Any]
 
 
 class Worker:
@@ -25,11 +25,11 @@ class Worker:
         self._app = Application()
 
     @overload
-    def handle(self, name: str, /) -> Callable[[F], F]: ...
+    def handle[F: _Function](self, name: str, /) -> Callable[[F], F]: ...
     @overload
-    def handle(self, handler: F, /) -> F: ...
+    def handle[F: _Function](self, handler: F, /) -> F: ...
     @overload
-    def handle(self, name: str, handler: F, /) -> F: ...
+    def handle[F: _Function](self, name: str, handler: F, /) -> F: ...
     def handle(self, name: Any, handler: Any = None, /) -> Any:
         """Registers a handler, under its own name unless one is given. What a generator yields are the job's items."""
         if not isinstance(name, str):
@@ -43,22 +43,22 @@ class Worker:
         self._app.methods[name] = Method(name, handler)
         return handler
 
-    def on_start(self, hook: F) -> F:
+    def on_start[F: _Function](self, hook: F) -> F:
         """Calls hook(args) once, with the start-up arguments. If it raises, the worker fails to start."""
         self._app.on_start.append(hook)
         return hook
 
-    def before_job(self, hook: F) -> F:
+    def before_job[F: _Function](self, hook: F) -> F:
         """Calls hook(job) before each handler. If it raises, the job fails."""
         self._app.before_job.append(hook)
         return hook
 
-    def after_job(self, hook: F) -> F:
+    def after_job[F: _Function](self, hook: F) -> F:
         """Calls hook(job) after each job, however it ended. If it raises, the outcome stands and the worker retires."""
         self._app.after_job.append(hook)
         return hook
 
-    def on_shutdown(self, hook: F) -> F:
+    def on_shutdown[F: _Function](self, hook: F) -> F:
         """Calls hook() at a clean stop. If it raises, the exit status is 70."""
         self._app.on_shutdown.append(hook)
         return hook
