@@ -121,7 +121,7 @@ func (j *Job) collect() ([]queued, <-chan struct{}) {
 	if f.dropped > 0 {
 		fields, _ := protocol.Encode(map[string]int{"dropped": f.dropped})
 		record := &Record{Level: "warn", Message: fmt.Sprintf("%d log records were dropped", f.dropped), Fields: fields}
-		batch = append(batch, queued{Update: Update{Kind: LogUpdate, Record: record}})
+		batch = append(batch, queued{Kind: LogUpdate, Record: record})
 	}
 	f.queue, f.progress, f.starts, f.logBytes, f.dropped = nil, nil, nil, 0, 0
 	return batch, f.more

@@ -17,9 +17,9 @@ type settings struct {
 
 func apply(method string, opts []Option) settings {
 	if len(opts) == 0 { // keeps the settings off the heap
-		return settings{Request: Request{Method: method}}
+		return settings{Method: method}
 	}
-	s := settings{Request: Request{Method: method}}
+	s := settings{Method: method}
 	for _, opt := range opts {
 		opt(&s)
 	}

@@ -171,7 +171,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 
 	ctx, abandon := context.WithCancel(context.Background())
 	defer abandon()
-	out := &printer{batch: batch{to: con.stdout(), broken: abandon}}
+	out := &printer{to: con.stdout(), broken: abandon}
 	var jobErr, saveErr error
 	for value, err := range c.values(ctx, pool, c.options(con, out)) {
 		if jobErr = err; err != nil {

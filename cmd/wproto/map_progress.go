@@ -59,11 +59,12 @@ func (p *progress) count(status wproto.Status, offset int64) {
 }
 
 func (p *progress) counts() string {
-	counts := fmt.Sprintf("%d completed", p.completed)
+	var counts strings.Builder
+	counts.WriteString(fmt.Sprintf("%d completed", p.completed))
 	for _, status := range slices.Sorted(maps.Keys(p.others)) {
-		counts += fmt.Sprintf(", %d %s", p.others[status], status)
+		counts.WriteString(fmt.Sprintf(", %d %s", p.others[status], status))
 	}
-	return counts
+	return counts.String()
 }
 
 func (p *progress) draw() {

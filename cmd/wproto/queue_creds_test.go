@@ -24,7 +24,7 @@ type identity struct {
 }
 
 func newIdentity(t *testing.T, kind string, prefix nkeys.PrefixByte) identity {
-	keys, err := nkeys.CreatePair(prefix)
+	keys, err := nkeys.CreatePair(prefix, nkeys.AlgEd25519)
 	require.NoError(t, err)
 	key, err := keys.PublicKey()
 	require.NoError(t, err)

@@ -96,7 +96,7 @@ func (r *Run) Outcomes(ctx context.Context, runner Runner, opts ...wproto.Option
 			if ctx.Err() != nil {
 				return
 			}
-			o := Outcome{Outcome: wproto.Outcome{Result: next.Result}, entry: r.window.take(next.Index)}
+			o := Outcome{Result: next.Result, entry: r.window.take(next.Index)}
 			if err != nil && !o.entry.earlier {
 				o.Error = peer.AsError(err, protocol.CodeInternal)
 			}

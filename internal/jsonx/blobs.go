@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"iter"
 	"math/bits"
 	"reflect"
 	"slices"
 	"strconv"
 	"sync"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Blob is binary data that stands beside some JSON, in which a string equal to Ref takes its place.
@@ -55,7 +54,7 @@ func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob)
 	coders.New = func() any {
 		c := &coder{}
 		c.encode = json.JoinOptions(habits, json.WithMarshalers(json.JoinMarshalers(
-			json.MarshalToFunc(writeNumber), json.MarshalToFunc(c.writeBytes),
+			json.MarshalToFunc(c.writeBytes),
 			json.MarshalToFunc(func(enc *jsontext.Encoder, p P) error {
 				data, blobs := split(p)
 				for _, b := range blobs {

@@ -2,16 +2,14 @@ package jsonx
 
 import (
 	"bytes"
-	stdjson "encoding/json"
+	v1 "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	v1 "github.com/go-json-experiment/json/v1"
 )
 
 var (
@@ -19,7 +17,7 @@ var (
 	decodeQuickly = json.JoinOptions(habits, v1.ReportErrorsWithLegacySemantics(false))
 
 	// Custom functions slow down every value, so these serve only the types and inputs that need them.
-	numbers       = json.JoinUnmarshalers(json.UnmarshalFromFunc(readNumber), json.UnmarshalFromFunc(readAny))
+	numbers       = json.UnmarshalFromFunc(readAny)
 	decodeNumbers = json.JoinOptions(decodeQuickly, json.WithUnmarshalers(numbers))
 	decodeExactly = json.JoinOptions(habits, json.WithUnmarshalers(numbers))
 )
@@ -72,7 +70,7 @@ func unmarshalQuickly(data []byte, blobs []Blob, v any, h content, mode Mode) bo
 	}
 	data = Inline(data, blobs)
 	opts := decodeQuickly
-	if h&holdsNumber != 0 || h&holdsAny != 0 && hasLongNumber(data) {
+	if h&holdsAny != 0 && hasLongNumber(data) {
 		opts = decodeNumbers
 	}
 	if mode&Known != 0 {
@@ -115,13 +113,6 @@ func hasLongNumber(data []byte) bool {
 	return false
 }
 
-func readNumber(dec *jsontext.Decoder, n *stdjson.Number) error {
-	if atName(dec.StackIndex(dec.StackDepth())) {
-		return errors.ErrUnsupported
-	}
-	return (*v1.Number)(n).UnmarshalJSONFrom(dec)
-}
-
 // readAny gives an interface a json.Number in place of a float64 that would change an integer.
 func readAny(dec *jsontext.Decoder, v *any) error {
 	if held := reflect.ValueOf(*v); dec.PeekKind() != '0' || held.Kind() == reflect.Pointer && !held.IsNil() {
@@ -133,7 +124,7 @@ func readAny(dec *jsontext.Decoder, v *any) error {
 	}
 	f, err := strconv.ParseFloat(string(raw), 64)
 	if !bytes.ContainsAny(raw, ".eE") && math.Abs(f) >= 1<<53 {
-		*v = stdjson.Number(raw)
+		*v = v1.Number(raw)
 		return nil
 	}
 	*v = f

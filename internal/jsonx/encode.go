@@ -1,27 +1,15 @@
 package jsonx
 
 import (
-	stdjson "encoding/json"
-	"errors"
+	v1 "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"reflect"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	v1 "github.com/go-json-experiment/json/v1"
 )
-
-var encodeNumbers = json.JoinOptions(habits, json.WithMarshalers(json.MarshalToFunc(writeNumber)))
-
-func writeNumber(enc *jsontext.Encoder, n stdjson.Number) error {
-	if atName(enc.StackIndex(enc.StackDepth())) {
-		return errors.ErrUnsupported
-	}
-	return v1.Number(n).MarshalJSONTo(enc)
-}
 
 // Marshal encodes v on one line.
 func Marshal(v any) ([]byte, error) {
@@ -37,9 +25,6 @@ func marshal(v any, h content) ([]byte, error) {
 		if data, ok := marshalFlat(v); ok {
 			return data, nil
 		}
-	}
-	if h&holdsNumber != 0 {
-		return marshalWith(v, encodeNumbers)
 	}
 	return marshalWith(v, habits)
 }

@@ -1,6 +1,7 @@
 package jsonx
 
 import (
+	"encoding/json/v2"
 	"flag"
 	"fmt"
 	"net/netip"
@@ -9,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"

@@ -2,14 +2,13 @@ package jsonx
 
 import (
 	"bytes"
+	v1 "encoding/json"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
-	v1 "github.com/go-json-experiment/json/v1"
 )
 
 // scan reads valid JSON once, beside the Go value that it is meant for, and leaves that value as it is. It rewrites

@@ -2,12 +2,10 @@ package jsonx
 
 import (
 	"encoding"
-	stdjson "encoding/json"
+	"encoding/json/v2"
 	"reflect"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 )
 
 // content says which of the kinds that need special handling a Go type can hold.
@@ -15,7 +13,6 @@ type content uint8
 
 const (
 	holdsAny content = 1 << iota
-	holdsNumber
 	holdsBytes
 	holdsCarrier
 	holdsOpaque
@@ -84,8 +81,6 @@ func inspect(t reflect.Type, seen map[reflect.Type]bool) (c content) {
 	}
 	seen[t] = true
 	switch t {
-	case reflect.TypeFor[stdjson.Number]():
-		return holdsNumber
 	case reflect.TypeFor[[]byte]():
 		return holdsBytes
 	case carrier:

@@ -19,7 +19,7 @@ func (l *Link) serve(m *protocol.Message) {
 	if l.server == nil {
 		able := append(slices.DeleteFunc(slices.Clone(l.able), func(c string) bool { return c == protocol.CapLog }), protocol.CapPool)
 		l.server = &Server{
-			Handle: l.handleNested, Pool: true, wire: wire{out: l.Writer}, limits: l.limits.Min(l.Welcome.Limits),
+			Handle: l.handleNested, Pool: true, out: l.Writer, limits: l.limits.Min(l.Welcome.Limits),
 			slots: math.MaxInt, abilities: able, started: true, reading: true,
 		}
 	}

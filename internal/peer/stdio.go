@@ -28,7 +28,7 @@ func NewServer() (*Server, error) {
 		return nil, fmt.Errorf("take over stdin and stdout: %w", err)
 	}
 	s := &Server{
-		wire:   wire{stdin: stdin, stdout: stdout, out: newWriter(proc.Output(stdout))},
+		stdin: stdin, stdout: stdout, out: newWriter(proc.Output(stdout)),
 		limits: protocol.Limits{}.OrDefault(), slots: 1,
 		done: make(chan struct{}, 1),
 	}

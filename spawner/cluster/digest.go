@@ -3,8 +3,7 @@ package cluster
 import (
 	"crypto/sha256"
 	"encoding/base64"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
