@@ -152,6 +152,27 @@ final class ThreadSettingsTest extends ThreadCase
         return [['app.phar'], ['tool']];
     }
 
+    public function testTheScriptLimitsUnserialize(): void
+    {
+        $this->assertSame([[[[1]]]], $this->script(<<<'PHP'
+            function back($held) { return $held; }
+            ini_set('unserialize_max_depth', '2');
+            say(done(go('back', [[[1]]])));
+            PHP));
+    }
+
+    public function testTheScriptHasConstantsThatCannotTravel(): void
+    {
+        $this->assertSame([[false, false, true]], $this->script(<<<'PHP'
+            enum Size { case Small; }
+            define('HOOKS', [fn () => 1]);
+            define('STREAMS', ['out' => STDOUT]);
+            const SIZES = [[Size::Small, null]];
+            function look() { return [defined('HOOKS'), defined('STREAMS'), SIZES === [[Size::Small, null]]]; }
+            say(done(go('look')));
+            PHP));
+    }
+
     public function testTheScriptLacksTheTokenizer(): void
     {
         self::library('tokenizer') || $this->markTestSkipped('this PHP has it built in');

@@ -90,7 +90,7 @@ final class Parcel
             $this->configure();
         }
         $this->sources->install();
-        $roots = \unserialize($this->graph);
+        $roots = \unserialize($this->graph, ['max_depth' => 0]);
         /** @var array{task: Runnable, args: array<array-key, mixed>} $roots */
         $roots = $this->hasShells ? Shell::open($roots) : $roots;
         return $roots['task']->run($roots['args']);

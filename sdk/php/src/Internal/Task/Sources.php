@@ -67,10 +67,7 @@ final class Sources
         $this->classes += $declared->classes;
         $this->functions += $declared->functions;
         foreach (\array_filter($declared->constants, \defined(...)) as $name) {
-            $value = \constant($name);
-            if (!\is_resource($value) && (!\is_object($value) || $value instanceof \UnitEnum)) {
-                $this->constants[$name] = Graph::exactly($value);
-            }
+            $this->addConstant($name, \constant($name));
         }
     }
 
@@ -167,6 +164,24 @@ final class Sources
             \array_push($files, ...\array_slice($inside, 0, 1));
         }
         return $files;
+    }
+
+    /** One that cannot travel stays behind, since a task that never reads it must not be refused for it. */
+    private function addConstant(string $name, mixed $value): void
+    {
+        if (self::hasResource($value) || (\is_object($value) && !$value instanceof \UnitEnum)) {
+            return;
+        }
+        try {
+            $this->constants[$name] = Graph::exactly($value);
+        } catch (\Exception) {
+            return;
+        }
+    }
+
+    private static function hasResource(mixed $value): bool
+    {
+        return \is_array($value) ? \array_filter($value, self::hasResource(...)) !== [] : \is_resource($value);
     }
 
     private static function composerFinds(string $class): bool
