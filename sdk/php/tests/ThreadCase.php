@@ -60,13 +60,6 @@ abstract class ThreadCase extends TestCase
         return ['forks' => [[]], 'no FFI' => [['-d', 'ffi.enable=0']], 'no pcntl' => [['-d', self::NO_PCNTL]]];
     }
 
-    protected function need(string ...$extensions): void
-    {
-        foreach ($extensions as $name) {
-            extension_loaded($name) || $this->markTestSkipped("this PHP has no $name");
-        }
-    }
-
     /** Runs PHP in the test's directory, and returns the JSON that it printed. */
     protected function php(array $args, array $env = []): array
     {

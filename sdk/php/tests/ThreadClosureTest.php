@@ -160,13 +160,17 @@ final class ThreadClosureTest extends ThreadCase
             PHP));
     }
 
-    public function testHooksAndLazyObjectsBesideAClosure(): void
+    public function testAnObjectBesideAClosureIsSetUpOnce(): void
     {
-        PHP_VERSION_ID >= 80400 || $this->markTestSkipped('they came with PHP 8.4');
-        $this->assertSame([[2, 2]], $this->script(self::APPLY . <<<'PHP'
+        $plain = <<<'PHP'
+            class Counted { public readonly int $n; public function __construct() { $this->n = 2; } }
+            $other = new Counted();
+            PHP;
+        $hookedAndLazy = <<<'PHP'
             class Counted { public int $n = 0 { set => $value + 1; } public function __construct() { $this->n = 1; } }
-            $lazy = (new \ReflectionClass(Counted::class))->newLazyGhost(fn ($ghost) => $ghost->__construct());
-            say(far(fn ($a, $b) => [$a->n, $b->n], new Counted(), $lazy));
-            PHP));
+            $other = (new \ReflectionClass(Counted::class))->newLazyGhost(fn ($ghost) => $ghost->__construct());
+            PHP;
+        $this->assertSame([[2, 2]], $this->script(self::APPLY . (PHP_VERSION_ID < 80400 ? $plain : $hookedAndLazy) . '
+            say(far(fn ($a, $b) => [$a->n, $b->n], new Counted(), $other));'));
     }
 }

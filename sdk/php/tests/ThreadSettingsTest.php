@@ -124,10 +124,12 @@ final class ThreadSettingsTest extends ThreadCase
         $this->assertStringEqualsFile("$this->dir/stderr", '');
     }
 
-    /** @dataProvider archives */
+    /**
+     * @dataProvider archives
+     * @requires extension phar
+     */
     public function testTheScriptIsAPhar(string $name): void
     {
-        $this->need('phar');
         $this->write(self::BOTH . <<<'PHP'
             function look() { return [\BOOT, file_get_contents(__DIR__ . '/a'), file_get_contents('phar://app/a')]; }
             function nested() { return done(go('look')); }
@@ -173,11 +175,14 @@ final class ThreadSettingsTest extends ThreadCase
             PHP));
     }
 
-    public function testTheScriptLacksTheTokenizer(): void
+    public function testTheScriptHasNoIniFileAndSoMayLackTheTokenizer(): void
     {
-        self::library('tokenizer') || $this->markTestSkipped('this PHP has it built in');
-        [$refusal] = $this->script("say(refusal(fn () => go('gate')));", flags: ['-n']);
-        $this->assertStringContainsString("needs PHP's tokenizer extension", $refusal);
+        [$hasTokenizer, $outcome] = $this->script(<<<'PHP'
+            function look() { return php_ini_loaded_file() ?: 'no ini file'; }
+            try { $outcome = done(go('look')); } catch (ThreadException $e) { $outcome = $e->getMessage(); }
+            say(extension_loaded('tokenizer'), $outcome);
+            PHP, flags: ['-n']);
+        $this->assertStringContainsString($hasTokenizer ? 'no ini file' : "needs PHP's tokenizer extension", $outcome);
     }
 
     public function testTheScriptHasDisabledFunctions(): void

@@ -15,9 +15,9 @@ final class UntidyScriptTest extends ThreadCase
 
         PHP;
 
+    /** @requires extension posix */
     public function testTheScriptHasManyOpenFiles(): void
     {
-        $this->need('posix');
         $this->assertSame([3 << 20, [1, 2], false, 7, 7, [1, 2]], $this->host(<<<'PHP'
             function seven() { return 7; }
             // There is no room for a second descriptor for each.
@@ -45,9 +45,9 @@ final class UntidyScriptTest extends ThreadCase
             PHP));
     }
 
+    /** @requires extension posix */
     public function testATaskHasManyOpenFiles(): void
     {
-        $this->need('posix');
         $this->assertSame([1 << 20], $this->script(<<<'PHP'
             function large() { return str_repeat('x', 1 << 20); }
             function crowded() {
@@ -59,9 +59,9 @@ final class UntidyScriptTest extends ThreadCase
             PHP));
     }
 
+    /** @requires extension pcntl */
     public function testTheScriptIgnoresItsChildren(): void
     {
-        $this->need('pcntl');
         $this->assertSame([[true, 137], [true, 137]], $this->script(<<<'PHP'
             pcntl_signal(SIGCHLD, SIG_IGN);
             $far = new Thread(new Call('gate'));
@@ -70,9 +70,9 @@ final class UntidyScriptTest extends ThreadCase
             PHP));
     }
 
+    /** @requires extension pcntl */
     public function testTheScriptForksBesideThreads(): void
     {
-        $this->need('pcntl');
         [$refusals, $own, $thread, $waiting] = $this->host(<<<'PHP'
             function seven() { return 7; }
             $thread = go('gate');
@@ -93,9 +93,9 @@ final class UntidyScriptTest extends ThreadCase
         $this->assertSame([[7, '1'], 0, 'ran'], [$own, $thread, $waiting['stdout']]);
     }
 
+    /** @requires extension pcntl */
     public function testATaskOfTheScriptsLoopForksWhileOthersUseThePool(): void
     {
-        $this->need('pcntl');
         $this->assertSame([[4 << 20], 'belongs to the parent'], $this->host(<<<'PHP'
             [$pool, $loop, $parent] = [pool(), new Loop(), getmypid()];
             $loop->defer(function () use ($pool, &$seen) {
