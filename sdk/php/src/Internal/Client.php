@@ -239,6 +239,9 @@ final class Client
      */
     public function receive(array $lines): void
     {
+        // One search for all the lines is much cheaper than one for each.
+        $texts = \count($lines) === 1 ? $lines[0] : \implode(\array_filter($lines, \is_string(...)));
+        $doubtful = \is_string($texts) && \preg_match(Json::MAYBE_RISKY, $texts) !== 0;
         foreach ($lines as $line) {
             if ($line === '') {
                 continue;
@@ -254,7 +257,7 @@ final class Client
                 $cost += Limits::size($line->blobs) + self::BLOB_ENTRY * \count($line->blobs);
                 $message = (array) $line->resolve($message);
             }
-            if (!\is_int($message['result'] ?? null)) {
+            if ($doubtful || $line instanceof Payload) {
                 $this->refuseInfinity($message, $json);
             }
             if (isset($message['method'])) {
