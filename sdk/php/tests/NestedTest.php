@@ -11,7 +11,8 @@ final class NestedTest extends TestCase
 {
     public function modes()
     {
-        return ['default' => [''], 'fibers' => ['fibers'], 'isolate' => ['isolate']];
+        $isolate = extension_loaded('ffi') && extension_loaded('pcntl') ? ['isolate' => ['isolate']] : [];
+        return ['default' => [''], 'fibers' => ['fibers']] + $isolate;
     }
 
     /** @dataProvider modes */

@@ -192,6 +192,7 @@ final class PoolTest extends TestCase
         $this->assertSame('rejected', $this->failure(fn () => $pool->call('pid'))->status);
     }
 
+    /** @requires extension pcntl */
     public function testAForkedChildHasItsOwnPool()
     {
         $this->assertSame('refused own same', $this->script('

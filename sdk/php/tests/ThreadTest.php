@@ -299,7 +299,7 @@ final class ThreadTest extends ThreadCase
                 return (int) explode(' ', strrchr(file_get_contents("/proc/$pid/stat"), ')'))[2];
             }
             $first = go('gate');
-            posix_kill(parentOf(posix_getpgid($first->getPid())), SIGKILL);
+            posix_kill(parentOf(posix_getpgid($first->getPid())), 9);
             $first->join();
             say($first->getError()->status, done(go('seven')));
             PHP));
