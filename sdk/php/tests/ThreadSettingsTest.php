@@ -154,6 +154,16 @@ final class ThreadSettingsTest extends ThreadCase
         return [['app.phar'], ['tool']];
     }
 
+    /** @requires extension mbstring */
+    public function testTheScriptSetsAnEncoding(): void
+    {
+        $this->assertSame([2], $this->script(<<<'PHP'
+            function length() { return mb_strlen("\u{e9}"); }
+            mb_internal_encoding('ISO-8859-1');
+            say(done(go('length')));
+            PHP));
+    }
+
     public function testTheScriptLimitsUnserialize(): void
     {
         $this->assertSame([[[[1]]]], $this->script(<<<'PHP'

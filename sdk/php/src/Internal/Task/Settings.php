@@ -7,7 +7,7 @@ namespace Wproto\Internal\Task;
 use Wproto\Internal\Streams;
 use Wproto\ThreadException;
 
-/** The script's ini settings, time zone and locale at one moment. */
+/** The script's ini settings, time zone, locale and encoding at one moment. */
 final class Settings
 {
     /** They act on a process's output, or on a session, before any task exists. */
@@ -20,6 +20,7 @@ final class Settings
 
     private readonly string $timeZone;
     private readonly string $locale;
+    private readonly ?string $encoding;
     private readonly int $reporting;
     private readonly string $includePath;
 
@@ -28,6 +29,7 @@ final class Settings
     {
         $this->timeZone = \date_default_timezone_get();
         $this->locale = (string) \setlocale(\LC_ALL, '0');
+        $this->encoding = \function_exists('mb_internal_encoding') ? (string) \mb_internal_encoding() : null;
         // error_reporting() would tell of the @ before a start().
         $level = (string) \ini_get('error_reporting');
         $this->reporting = $level === '' ? \E_ALL : (int) $level;
@@ -62,6 +64,9 @@ final class Settings
         }
         \date_default_timezone_set($this->timeZone);
         \setlocale(\LC_ALL, $this->locale);
+        if ($this->encoding !== null && $this->encoding !== \mb_internal_encoding()) {
+            \mb_internal_encoding($this->encoding);
+        }
         \error_reporting($this->reporting);
         \set_include_path($this->includePath);
     }
