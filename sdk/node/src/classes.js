@@ -1,4 +1,5 @@
 // Which objects JSON can show.
+import { isError } from './errors.js';
 
 /** The use of a private field, as opposed to the call of a private method. */
 const privateField = /this\.#[\w$]+(?![\w$(])/;
@@ -37,7 +38,7 @@ function withArticle(name) {
 export function opaque(value) {
   const tag = value[Symbol.toStringTag];
   if (tag) return withArticle(String(tag));
-  if (value instanceof Error) return `${withArticle(value.constructor.name || 'object')} (${value.message})`;
+  if (isError(value)) return `${withArticle(value.constructor.name || 'object')} (${value.message})`;
   const { hidden, members } = traitsOf(Object.getPrototypeOf(value));
   if (hidden) return `${withArticle(value.constructor.name || 'object')} with private fields and no toJSON method`;
   if (!members) return undefined;

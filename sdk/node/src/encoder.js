@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { types } from 'node:util';
 import { opaque } from './classes.js';
 import { Code, Refusal, messageOf } from './errors.js';
-import { Float, pathOf, stringify } from './json.js';
+import { Float, find, holdsHalfPair, isRawJSON, parse, pathOf, stringify } from './json.js';
 import { describe } from './log.js';
 
-/** Stands for a piece of JSON text on its way through JSON.stringify. */
+/** Stands for a piece of JSON text on its way through JSON.stringify. JSON.rawJSON is slower, and takes no object. */
 const marker = randomBytes(9).toString('base64url');
 
 /** JSON text that is sent as it is. */
@@ -45,7 +45,13 @@ class Fault {
   }
 }
 
+/** A toJSON on one of these is nobody's choice for a given value. @type {any[]} */
+const universal = [Object.prototype, Array.prototype];
+
 const tooDeep = 'nests too deep';
+
+/** With more keys than this, V8 keeps an object as a hash table, which costs more to copy than to encode. */
+const wide = 128;
 
 /** Encodes the values of one message, and collects its blobs. */
 export class Encoder {
@@ -67,17 +73,18 @@ export class Encoder {
    * @param {unknown} value @param {string} name what a Refusal calls it
    */
   encode(value, name, depth = this.depth) {
-    this.#texts = undefined;
+    let text;
     try {
-      const text = stringify(this.#plain(value, depth)) ?? 'null';
-      const texts = this.#texts;
-      return texts ? text.split(`"${marker}"`).reduce((done, next, i) => done + texts[i - 1] + next) : text;
+      text = this.#text(value, depth) ?? 'null';
     } catch (error) {
       if (error instanceof RangeError && error.message === 'Invalid string length') {
         throw new Refusal(Code.resultLimit, `${name} is over Node's limit on the length of a string`);
       }
       throw Fault.of(error).refusal(name, this.depth);
     }
+    if (!holdsHalfPair(text)) return text;
+    const keys = find(parse(text), (part) => typeof part === 'string' && !part.isWellFormed());
+    throw new Refusal(Code.unencodable, `no JSON form: ${pathOf(name, keys ?? [])} holds half a surrogate pair`);
   }
 
   /** Makes this encoder stand for the array of values that it has encoded. @param {string[]} texts */
@@ -86,15 +93,23 @@ export class Encoder {
     return this;
   }
 
+  /** @param {unknown} value @param {number} depth @returns {string | undefined} */
+  #text(value, depth) {
+    const outer = this.#texts;
+    this.#texts = undefined;
+    const plain = this.#plain(value, depth);
+    const text = typeof plain === 'number' ? `${plain}` : stringify(plain);
+    const texts = this.#texts;
+    this.#texts = outer;
+    return texts ? text.split(`"${marker}"`).reduce((done, next, i) => done + texts[i - 1] + next) : text;
+  }
+
   /**
-   * Returns a copy for JSON.stringify, in which some parts have stand-ins. Each part of the value is read once.
+   * Returns a copy for JSON.stringify, so that a getter is read once. Some parts of it have stand-ins.
    * @param {any} value @param {number} depth @returns {unknown}
    */
   #plain(value, depth) {
-    if (typeof value === 'string') {
-      if (!value.isWellFormed()) throw new Fault('is a string that holds half a surrogate pair');
-      return value;
-    }
+    if (typeof value === 'string') return value;
     if (typeof value === 'number') {
       if (value !== 0 && Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
       if (value === 0) return Object.is(value, -0) ? this.#raw('-0') : 0;
@@ -110,20 +125,23 @@ export class Encoder {
   /** @param {any} value @param {number} depth @returns {unknown} */
   #object(value, depth) {
     const { toJSON } = value;
-    // A toJSON on the prototype of all arrays or objects is nobody's choice for this one.
-    if (typeof toJSON === 'function' && toJSON !== /** @type {any} */ ([]).toJSON && !(value instanceof Uint8Array)) {
+    if (typeof toJSON === 'function' && !universal.some((prototype) => prototype.toJSON === toJSON) && !(value instanceof Uint8Array)) {
       if (types.isDate(value) && Number.isNaN(value.getTime())) throw new Fault('is an invalid Date');
       const form = toJSON.call(value);
       if (form !== value) return this.#plain(form, depth);
     }
     if (Array.isArray(value)) return this.#elements(value, depth);
-    return Object.getPrototypeOf(value) === Object.prototype ? this.#members(value, depth) : this.#instance(value, depth);
+    if (Object.getPrototypeOf(value) !== Object.prototype) return this.#instance(value, depth);
+    const keys = Object.keys(value);
+    if (keys.length === 0 && Object.getOwnPropertySymbols({ ...value }).length > 0) throw new Fault('has only symbols for keys');
+    return keys.length > wide ? this.#table(value, keys, depth) : this.#members(value, depth);
   }
 
   /** @param {any} value @param {number} depth */
   #instance(value, depth) {
     if (value instanceof Uint8Array) return this.#blob(value);
     if (value instanceof Raw) return this.#raw(value.text);
+    if (isRawJSON(value)) return this.#raw(value.rawJSON);
     if (value instanceof Number || value instanceof String || value instanceof Boolean) {
       const inner = value.valueOf();
       if (!(value instanceof Float && Number.isSafeInteger(inner))) return this.#plain(inner, depth);
@@ -137,10 +155,14 @@ export class Encoder {
   /** @param {unknown[]} value @param {number} depth */
   #elements(value, depth) {
     if (depth <= 0) throw new Fault(tooDeep);
-    const copy = new Array(value.length);
+    const copy = [...value];
     let i = 0;
     try {
-      for (; i < copy.length; i++) copy[i] = this.#plain(value[i], depth - 1);
+      for (; i < copy.length; i++) {
+        const element = copy[i];
+        const plain = this.#plain(element, depth - 1);
+        if (plain !== element) copy[i] = plain;
+      }
     } catch (error) {
       throw Fault.of(error).within(value, i);
     }
@@ -156,7 +178,6 @@ export class Encoder {
       for (const key in copy) {
         if (!Object.prototype.hasOwnProperty.call(copy, key)) continue; // within for-in, V8 makes this form free
         at = key;
-        if (!key.isWellFormed()) throw new Fault('has a key that holds half a surrogate pair');
         const member = copy[key];
         const plain = this.#plain(member, depth - 1);
         if (plain !== member) copy[key] = plain;
@@ -165,6 +186,21 @@ export class Encoder {
       throw Fault.of(error).within(value, at);
     }
     return copy;
+  }
+
+  /** @param {Record<string, unknown>} value @param {string[]} keys @param {number} depth */
+  #table(value, keys, depth) {
+    if (depth <= 0) throw new Fault(tooDeep);
+    let members = '';
+    for (const key of keys) {
+      try {
+        const text = this.#text(value[key], depth - 1);
+        if (text !== undefined) members += `${members && ','}${stringify(key)}:${text}`;
+      } catch (error) {
+        throw Fault.of(error).within(value, key);
+      }
+    }
+    return this.#raw(`{${members}}`);
   }
 
   /** Returns a stand-in for what JSON.stringify would not spell so. @param {string} text */

@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { describe } from './log.js';
 
 /** The error codes of docs/spec.md that a worker sends. */
@@ -50,8 +49,17 @@ export class Refusal extends Error {
 /** How many causes are followed, since they can form a cycle, and how many of the errors that one holds are told. */
 const most = 8;
 
-/** An error of another vm context is no instance of Error. @param {unknown} value @returns {value is Error} */
-const isError = (value) => value instanceof Error || types.isNativeError(value);
+/** Accepts another vm context's errors, and those that only inherit from Error. @param {unknown} value @returns {value is Error} */
+export const isError = (value) => Error.isError(value) || value instanceof Error;
+
+/** Tells whether an error or its cause says that the process can open no more files. @param {any} error */
+export function isOutOfFiles(error) {
+  try {
+    return error.code === 'EMFILE' || error.cause.code === 'EMFILE';
+  } catch {
+    return false; // anything can be thrown
+  }
+}
 
 /** Returns the errors that an AggregateError or a SuppressedError holds. @param {any} error @returns {unknown[]} */
 function heldBy(error) {

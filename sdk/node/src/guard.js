@@ -1,4 +1,5 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import { syncBuiltinESMExports } from 'node:module';
 import { Code, Refusal, errorObject, messageOf } from './errors.js';
 import { warn } from './log.js';
 import { ProcessState } from './state.js';
@@ -6,10 +7,28 @@ import { StuckJobs } from './stuck.js';
 
 /** @typedef {import('./job.js').Job} Job */
 
+/**
+ * Makes the coming exit prompt. After the exit listeners Node waits for its thread pool, for ever if that reads a pipe.
+ * Only replacing the program ends those threads and keeps the status.
+ */
+function skipThreadPool() {
+  const internals = /** @type {any} */ (process);
+  const { reallyExit } = internals;
+  internals.reallyExit = (/** @type {number} */ status) => {
+    try {
+      process.execve?.(process.execPath, [process.execPath, '-e', `process.exit(${status})`], { ...process.env, NODE_OPTIONS: '' });
+    } finally {
+      reallyExit(status); // the permission model can forbid that
+    }
+  };
+}
+
 /** Keeps what a job does to the process from harming other jobs, and blames each error on the job whose work raised it. */
 export class Guard {
   /** The job that started the work at hand. @type {AsyncLocalStorage<Job>} */
   #owner = new AsyncLocalStorage();
+  /** Where each job's context starts, so that it gets no store that an earlier job entered. */
+  #root = new AsyncResource('wproto');
   /** @type {ProcessState | undefined} */
   #state;
   /** The last uncaught error that no running job owned. @type {unknown} */
@@ -22,7 +41,6 @@ export class Guard {
     SIGTERM: () => this.#session.terminate(),
     uncaughtException: (error) => this.#uncaught(error),
     beforeExit: () => this.#session.crash(this.#neverSettles()),
-    exit: (status) => this.#exiting(status),
     removeListener: (event, listener) => {
       if (this.#listeners[event] !== listener) return;
       this.#listenerRemoved = true;
@@ -35,14 +53,27 @@ export class Guard {
     this.#session = session;
     this.#stuck = new StuckJobs(session.running, (job) => session.abandon(job, this.#neverSettles()));
     this.#listen();
+    const { exit } = process;
+    process.exit = (...status) => {
+      this.#spareOthers(status[0]);
+      skipThreadPool();
+      return exit.apply(process, status);
+    };
+    syncBuiltinESMExports();
     for (const stream of [process.stdout, process.stderr]) {
       stream.on('error', (error) => session.retire(`stdout or stderr failed: ${messageOf(error)}`));
     }
   }
 
-  /** Calls a function that starts a job, which then owns all the work that follows from it. @param {Job} job @param {(job: Job) => void} start */
-  run(job, start) {
-    this.#owner.run(job, start, job);
+  /** Calls a function for a job, which then owns all the work that follows from it. @param {Job} job @param {(job: Job) => void} work */
+  run(job, work) {
+    this.#root.runInAsyncScope(this.#enter, this, job, work);
+  }
+
+  /** @param {Job} job @param {(job: Job) => void} work */
+  #enter(job, work) {
+    this.#owner.enterWith(job);
+    work(job);
   }
 
   /** Is called when a job begins to wait. */
@@ -80,18 +111,19 @@ export class Guard {
     this.#session.spoil(error);
   }
 
+  /** Turns a job's exit into an error, if other jobs would end with it. @param {unknown} status */
+  #spareOthers(status) {
+    const job = this.#owner.getStore();
+    if (!job || this.#session.running.values().every((running) => running === job)) return;
+    const error = new Error(`process.exit(${status ?? ''}) was called`);
+    if (job.answered) this.#session.retire(`work that a job of ${job.method} left behind called process.exit`);
+    else this.#session.abandon(job, error);
+    throw error;
+  }
+
   #neverSettles() {
     const message = 'a handler or a hook waits for a promise that can never settle';
     if (this.#stray === undefined) return new Refusal(Code.crashed, message);
     return new Refusal(Code.crashed, `${message}, after an uncaught error: ${messageOf(this.#stray)}`, errorObject(this.#stray).data);
-  }
-
-  /** Node does not end until its thread pool is idle, which is never if that reads a pipe. So the jobs are answered first. @param {number} status */
-  #exiting(status) {
-    const caller = this.#owner.getStore();
-    const jobs = new Set(caller && !caller.answered ? [caller, ...this.#session.running] : this.#session.running);
-    if (jobs.size === 0 || !process.getActiveResourcesInfo().some((name) => /^(FS|Get\w+Info)Req/.test(name))) return;
-    const refusal = new Refusal(Code.crashed, `process.exit(${status}) was called`, { pid: process.pid, exit_code: status });
-    for (const job of jobs) this.#session.answerCrashed(job, refusal);
   }
 }

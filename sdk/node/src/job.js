@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Encoder, orDescription } from './encoder.js';
 import { Code, Refusal } from './errors.js';
 import { describe } from './log.js';

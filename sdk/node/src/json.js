@@ -3,7 +3,7 @@
 import { Code, Refusal } from './errors.js';
 
 // Taken now, since a handler can replace them.
-export const { parse } = JSON;
+export const { isRawJSON, parse } = /** @type {JSON & {isRawJSON(value: unknown): boolean}} */ (JSON);
 const nativeStringify = JSON.stringify;
 
 /** @this {any} @param {string} key */
@@ -31,13 +31,15 @@ const maybeFloat = /\d(?:[\d.]{16}|(?:\.0+|[eE][-+]?\d+)\s*[,\]}])/;
 const escape = /\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]|\\./g;
 const [quote, backslash, zero, nine, minus, plus, dot, e, E] = Buffer.from('"\\09-+.eE');
 
+/** Tells whether JSON text escapes half a surrogate pair. @param {string} text */
+export const holdsHalfPair = (text) => text.includes('\\u') && surrogate.test(text) && text.matchAll(escape).some(([found]) => found.length === 4);
+
 /**
  * Tells whether JSON.parse could have misread the text. Throws a RangeError if the value nests deeper than depth.
  * @param {string} text @param {unknown} value what JSON.parse gave @param {number} depth
  * @param {boolean} floats whether 1.0 is to differ from 1
  */
-export const needsCare = (text, value, depth, floats) =>
-  holdsHugeNumber(value, depth) || (text.includes('\\u') && surrogate.test(text)) || (floats && maybeFloat.test(text));
+export const needsCare = (text, value, depth, floats) => holdsHugeNumber(value, depth) || (floats && maybeFloat.test(text));
 
 /** @param {any} value @param {number} depth @returns {boolean} */
 function holdsHugeNumber(value, depth) {
@@ -56,11 +58,10 @@ function holdsHugeNumber(value, depth) {
 
 /**
  * Parses text that is known to be JSON. A large integer becomes a bigint, a whole number with a fraction a Float,
- * and a number that is out of range Infinity.
+ * and a number that is out of range Infinity. A reviver could read each number's source, but takes several times as long.
  * @param {string} text @param {number} depth
  */
 export function parseExactly(text, depth) {
-  if (surrogate.test(text) && text.match(escape)?.some((found) => found.length === 4)) throw new SyntaxError('half a surrogate pair');
   const { marked, numbers } = markNumbers(text);
   return mapLeaves(parse(marked), depth, (leaf) => typeof leaf === 'number' && leaf >= firstMark ? numbers[leaf - firstMark] : leaf);
 }
@@ -114,11 +115,14 @@ export function mapLeaves(value, depth, change) {
   return value;
 }
 
-/** Returns the keys that lead to the first infinity. @param {any} value @returns {(string | number)[] | undefined} */
-function findInfinity(value) {
-  if (!Array.isArray(value) && !isObject(value)) return value === Infinity || value === -Infinity ? [] : undefined;
+/**
+ * Returns the keys that lead to the first leaf or key that passes the test.
+ * @param {any} value @param {(part: unknown) => boolean} test @returns {(string | number)[] | undefined}
+ */
+export function find(value, test) {
+  if (!Array.isArray(value) && !isObject(value)) return test(value) ? [] : undefined;
   for (const [key, member] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
-    const keys = findInfinity(member);
+    const keys = test(key) ? [] : find(member, test);
     if (keys) return [key, ...keys];
   }
   return undefined;
@@ -131,7 +135,7 @@ function findInfinity(value) {
 export function settleNumbers(value, name, exact) {
   return mapLeaves(value, Infinity, (leaf) => {
     if (leaf === Infinity || leaf === -Infinity) {
-      throw new Refusal(Code.params, `${pathOf(name, findInfinity(value) ?? [])} is a number that is out of range`);
+      throw new Refusal(Code.params, `${pathOf(name, find(value, (part) => part === leaf) ?? [])} is a number that is out of range`);
     }
     return !exact && leaf instanceof Float ? leaf.valueOf() : leaf;
   });

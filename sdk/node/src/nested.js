@@ -5,7 +5,7 @@ import { settleNumbers, stringify } from './json.js';
 /** The jobs that running jobs have started. */
 export class Nested {
   #last = 0;
-  /** @type {Map<number, {resolve: (result: unknown) => void, reject: (error: unknown) => void}>} */
+  /** @type {Map<number, PromiseWithResolvers<unknown>>} */
   #waiting = new Map();
   /** The ids that each job waits for. @type {WeakMap<object, Set<number>>} */
   #byJob = new WeakMap();
@@ -20,9 +20,10 @@ export class Nested {
     const meta = new Encoder(writer.limits.depth, false).encode({ ...options, parent: job.id }, 'options');
     writer.send(writer.frame(`"id":${id},"method":${stringify(method)},"params":`, params ?? [], `,"meta":${meta}`, 'params'));
     const ids = this.#idsOf(job).add(id);
+    const reply = Promise.withResolvers();
+    this.#waiting.set(id, reply);
     try {
-      const result = await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
-      return settleNumbers(result, 'result', methods.get(job.method)?.exact ?? false);
+      return settleNumbers(await reply.promise, 'result', methods.get(job.method)?.exact ?? false);
     } catch (error) {
       // The fault is not in this job's params.
       throw error instanceof Refusal && error.code === Code.params ? new RangeError(`nested job ${method}: ${error.message}`) : error;

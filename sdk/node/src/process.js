@@ -101,7 +101,7 @@ Methods: ${names.join(', ')}
 To run a job: wproto call METHOD -- ${command}`);
 }
 
-/** Names, to the children of a worker, that worker and its stdin. */
+/** Names, to its children, a process that has loaded the SDK, and its stdin. */
 const variable = 'WPROTO_NODE_WORKER';
 
 function stdinIdentity() {
@@ -116,6 +116,10 @@ function isOffshoot() {
   if (pid === undefined || Number(pid) === process.pid) return false;
   return stdin === stdinIdentity() || (process.channel !== undefined && Number(pid) === process.ppid);
 }
+
+// Settled now, since a file can fork itself before it calls run().
+const offshoot = isOffshoot();
+if (!offshoot) process.env[variable] = `${process.pid} ${stdinIdentity()}`;
 
 /** Keeps process.stdin and process.stdout off the wire, and returns a function that gives them back. */
 function divertStdio() {
@@ -134,10 +138,9 @@ let serving = false;
 
 /** @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options */
 export function serve(methods, options) {
-  if (isOffshoot()) return;
+  if (offshoot) return;
   if (serving) throw new Error('run() has already been called: a process has one host, so give one Worker all the methods');
   serving = true;
-  process.env[variable] = `${process.pid} ${stdinIdentity()}`;
   for (const stream of /** @type {any[]} */ ([process.stdout, process.stderr])) {
     // Node queues what a full pipe does not take, and a job's output has to be out before its reply.
     stream._handle?.setBlocking?.(true);

@@ -1,6 +1,6 @@
 import { isAscii, isUtf8, transcode } from 'node:buffer';
 import { Code, Refusal, messageOf } from './errors.js';
-import { mapLeaves, needsCare, parse, parseExactly } from './json.js';
+import { holdsHalfPair, mapLeaves, needsCare, parse, parseExactly } from './json.js';
 
 /** @typedef {{line: number, depth: number, blob: number}} Limits */
 /** @typedef {{message: any, careful: boolean, refusal?: Refusal, size: number, filled: number, bytes?: Buffer}} Awaited a message whose blobs are still coming */
@@ -10,8 +10,8 @@ export const defaultLimits = Object.freeze({ line: 64 << 20, depth: 512, blob: 1
 /** A message's blobs go on the bulk socket from this size. */
 export const bulkSize = 65536;
 
-/** Decodes valid UTF-8. On long text beyond ASCII, transcode is several times as fast, where Node has it. @param {Buffer} bytes */
-const decode = (bytes) => !transcode || isAscii(bytes) ? bytes.toString() : transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
+/** Decodes valid UTF-8. On long text beyond ASCII, transcode is faster. @param {Buffer} bytes */
+const decode = (bytes) => isAscii(bytes) ? bytes.toString() : transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
 
 /** Turns chunks of the wire into messages. It keeps no reference to a chunk. */
 export class Reader {
@@ -79,6 +79,7 @@ export class Reader {
     let message, refusal, careful = false;
     try {
       message = parse(text);
+      if (holdsHalfPair(text)) throw new SyntaxError('half a surrogate pair');
       // Params lie deeper in a batch, and so does the value of an item.
       const room = depth + (Array.isArray(message) || message?.method === 'rpc.item' ? 2 : 1);
       careful = needsCare(text, message, room, this.floats(message?.method));

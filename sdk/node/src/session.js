@@ -1,5 +1,7 @@
+import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
-import { Code, Refusal, errorObject, messageOf } from './errors.js';
+import { Encoder, keep } from './encoder.js';
+import { Code, Refusal, errorObject, isOutOfFiles, messageOf } from './errors.js';
 import { adopt, welcome } from './handshake.js';
 import { drain } from './items.js';
 import { Job } from './job.js';
@@ -84,7 +86,7 @@ export class Session {
 
   terminate() {
     this.#terminated = this.#retired = true;
-    for (const job of this.running) job.cancel();
+    for (const job of this.running) this.#cancel(job);
     this.#pump();
   }
 
@@ -104,20 +106,20 @@ export class Session {
 
   /** Answers a job whose handler cannot be waited for, and tells what is left of it to stop. @param {Job} job @param {unknown} error */
   abandon(job, error) {
-    this.answerCrashed(job, error);
-    job.cancel();
+    this.#answerCrashed(job, error);
+    this.#cancel(job);
     this.#pump();
   }
 
   /** Answers the running jobs for a process that cannot go on. @param {unknown} error */
   crash(error) {
     warn(messageOf(error));
-    for (const job of this.running) this.answerCrashed(job, error);
+    for (const job of this.running) this.#answerCrashed(job, error);
     this.#exit(70);
   }
 
   /** @param {Job} job @param {unknown} error */
-  answerCrashed(job, error) {
+  #answerCrashed(job, error) {
     const { message, data } = errorObject(error);
     this.#retired = true;
     this.#status = 70;
@@ -167,11 +169,22 @@ export class Session {
   #control(method, { id, bytes }) {
     const named = (/** @type {Job} */ job) => job.id === id && !job.answered;
     const job = id === undefined ? undefined : [...this.running].find(named) ?? this.#queue.find(named);
-    if (method === 'rpc.cancel') job?.cancel();
+    if (method === 'rpc.cancel' && job) this.#cancel(job);
     if (method === 'rpc.credit' && job?.credit !== undefined) {
       job.credit += Number(bytes) || 0;
       job.wake?.();
     }
+  }
+
+  /** The listeners of a job's signal are that job's work. @param {Job} job */
+  #cancel(job) {
+    this.#runAs(job, () => job.cancel());
+  }
+
+  /** @param {Job} job @param {(job: Job) => void} work */
+  #runAs(job, work) {
+    if (this.guard) this.guard.run(job, work);
+    else work(job);
   }
 
   /** @param {Job} request */
@@ -246,8 +259,7 @@ export class Session {
     } catch (error) {
       return this.#reply(job, true, error);
     }
-    if (this.guard) this.guard.run(job, this.#call);
-    else this.#call(job);
+    this.#runAs(job, this.#call);
   }
 
   /** A handler that waits for nothing is answered at once, which spares a small job the cost of a promise. @param {Job} job */
@@ -290,7 +302,7 @@ export class Session {
 
   /** Holds a slot until the job and its hooks are done. @param {Job} job @param {() => any} run */
   #hold(job, run) {
-    this.running.add(job);
+    if (!job.answered) this.running.add(job);
     this.guard?.watch();
     job.pending = this.#await(job, run);
   }
@@ -301,11 +313,13 @@ export class Session {
     let value, failed = false;
     try {
       if (beforeJob) await beforeJob(job);
-      value = await run();
+      value = run();
+      if (typeof value?.then === 'function') value = await value;
       if (isGenerator(value)) value = await drain(job, value);
+      if (afterJob) value = this.#snapshot(job, value);
     } catch (error) {
       failed = true;
-      value = job.cancelled && error instanceof Error && error.name === 'AbortError' ? job.signal.reason : error;
+      value = job.cancelled && Error.isError(error) && error.name === 'AbortError' ? job.signal.reason : error;
     }
     try {
       if (afterJob) await afterJob(job, failed ? value : undefined);
@@ -313,15 +327,25 @@ export class Session {
       warn('afterJob failed, so the worker retires:', error);
       job.retire();
     }
-    if (job.answered) return;
     this.#finish(job, failed, value);
     this.#pump();
   }
 
-  /** Ends a job that has run. @param {Job} job @param {boolean} failed @param {unknown} value the result, or the error */
+  /** Encodes a result that is sent later, since a hook or another job can change it meanwhile. @param {Job} job @param {unknown} value */
+  #snapshot(job, value) {
+    if (value instanceof Encoder || job.id === undefined) return value;
+    const encoder = new Encoder(this.limits.depth, this.writer.refs && !job.batch);
+    encoder.text = encoder.encode(value, 'result');
+    keep(encoder.blobs);
+    return encoder;
+  }
+
+  /** Ends a job that has run, unless it was abandoned. @param {Job} job @param {boolean} failed @param {unknown} value the result, or the error */
   #finish(job, failed, value) {
+    if (job.answered) return;
     this.running.delete(job);
     this.guard?.restore();
+    if (failed && isOutOfFiles(value)) this.retire('it has too many open files');
     this.#reply(job, failed, value);
   }
 

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers';
 import { setImmediate } from 'node:timers/promises';
 
