@@ -102,6 +102,7 @@ final class ChannelTest extends TestCase
         $this->assertSame([1, null], $worker->brief());
     }
 
+    /** @requires extension pcntl */
     public function testFibersKeepToTheirSlotsAndStopOnSigterm()
     {
         $worker = self::start('2');
@@ -125,6 +126,7 @@ final class ChannelTest extends TestCase
         $this->assertSame(70, $worker->wait());
     }
 
+    /** @requires extension pcntl */
     public function testSigtermInterruptsAFiberThatNeverYields()
     {
         $worker = new Process(__DIR__ . '/spinning.php');

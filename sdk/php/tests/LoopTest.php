@@ -174,6 +174,7 @@ final class LoopTest extends TestCase
         $this->check('true', $this->note(fn () => $this->loop->readable($a)), fn () => fclose($a));
     }
 
+    /** @requires extension pcntl */
     public function testSignalDuringAWaitIsSilent()
     {
         [$a, $b] = self::pair();

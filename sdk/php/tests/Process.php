@@ -25,6 +25,9 @@ final class Process
 
     public function __construct($script = self::STANDARD, $options = [], $socket = false, $args = [])
     {
+        foreach (in_array('isolate', $args, true) ? ['pcntl', 'ffi'] : [] as $name) {
+            extension_loaded($name) || Assert::markTestSkipped("Extension $name is required.");
+        }
         $this->stderr = tmpfile();
         $fifo = sys_get_temp_dir() . '/wproto-' . bin2hex(random_bytes(8));
         posix_mkfifo($fifo, 0600);

@@ -20,10 +20,12 @@ final class ProcessTest extends TestCase
             $this->assertStringContainsString($forged, $worker->stderr());
             $this->assertStringContainsString('left open', $worker->stderr() . $worker->stray);
             $this->assertStringContainsString('banner', $worker->stray);
-            $this->assertSame($options !== [], str_contains($worker->stray, 'onetwothree'));
+            $hasFfi = $options === [] && extension_loaded('ffi');
+            $this->assertSame(!$hasFfi, str_contains($worker->stray, 'onetwothree'));
         }
     }
 
+    /** @requires extension ffi */
     public function testStdinIsEmptyWithFfi()
     {
         $this->assertSame('', (new Process(Process::UNRULY))->call('stdin')['result']);
@@ -38,6 +40,7 @@ final class ProcessTest extends TestCase
         $this->assertSame('zeroonetwothree', Process::read($worker->pipes[1]));
     }
 
+    /** @requires extension pcntl */
     public function testIdleWorkerOutlastsSignalsAndSocketTimeouts()
     {
         $worker = new Process(Process::UNRULY, ['-d', 'default_socket_timeout=0'], socket: true);
@@ -48,6 +51,7 @@ final class ProcessTest extends TestCase
         $this->assertSame('usr1', $worker->stderr());
     }
 
+    /** @requires extension pcntl */
     public function testSignalsDoNotCutAReply()
     {
         $worker = new Process(Process::UNRULY);
@@ -107,6 +111,7 @@ final class ProcessTest extends TestCase
         $this->assertSame(0, $worker->finish());
     }
 
+    /** @requires extension pcntl */
     public function testSigtermStopsAnIdleWorker()
     {
         $file = tmpfile();
@@ -116,6 +121,7 @@ final class ProcessTest extends TestCase
         $this->assertSame([0, "shutdown\n"], [$worker->wait(), fread($file, 100)]);
     }
 
+    /** @requires extension pcntl */
     public function testSigtermCancelsAHandler()
     {
         $worker = new Process(Process::UNRULY);

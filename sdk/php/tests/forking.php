@@ -26,7 +26,8 @@ $global = $connect('global', $near);
 $replaced = $connect('replaced', $near);
 $temporary = tmpfile();
 register_shutdown_function(fn () => fwrite(STDERR, '[parent shut down]'));
-$draw = fn () => [mt_rand(), rand(), lcg_value()];
+// lcg_value() is reseeded from PHP 8.2, and deprecated from 8.4.
+$draw = fn () => [mt_rand(), rand(), ...(PHP_VERSION_ID >= 80200 ? [@lcg_value()] : [])];
 $draw();
 $count = 0;
 
