@@ -15,6 +15,7 @@ func channelCases() []Case {
 	return []Case{
 		{"items/credit", "An item costs the bytes of its line, and none is sent at zero credit.", Full, []string{"ITEM-2", "ITEM-3"}, []string{protocol.CapItems, protocol.CapCancel}, exactCredit},
 		{"items/blob-credit", "An item's blobs count against the credit.", Full, []string{"ITEM-2"}, []string{protocol.CapItems, protocol.CapCancel, protocol.CapBlobs}, blobCredit},
+		{"items/cancel-with-credit", "A cancellation stops a job that has credit to spare.", Full, []string{"ITEM-8"}, []string{protocol.CapItems, protocol.CapCancel}, cancelWithCredit},
 		{"notes/progress", "Progress comes before the reply, and its last step is never left out.", Full, []string{"NOTE-1"}, []string{protocol.CapProgress}, progress},
 		{"output/exact", "All that a job prints has been written by the time of its reply.", Full, []string{"OUTP-2"}, output, exactOutput},
 		{"output/conditions", "Output is not listed without the private pipes.", Full, []string{"OUTP-1"}, output, func(s *session) { s.refuseOutput(output[:1]) }},
@@ -24,6 +25,7 @@ func channelCases() []Case {
 			s.refuseOutput(output)
 		}},
 		{"blobs/over-limit", "Blobs over the limit are passed over, and not held in memory.", Full, []string{"BLOB-3"}, blobs, blobMemory},
+		{"blobs/fresh-refs", "No ref comes twice, from one process or from two.", Full, []string{"BLOB-6"}, blobs, freshRefs},
 		{"blobs/cut-short", "A job whose blobs are cut short does not run.", Full, []string{"BLOB-4"}, blobs, blobCutShort},
 	}
 }
@@ -48,6 +50,19 @@ func blobCredit(s *session) {
 	s.expectNoItemAtZero(s.expect(`{"method":"rpc.item","params":{"id":2,"value":"<blob 00ff>"}}`).size)
 }
 
+func cancelWithCredit(s *session) {
+	const item = `{"method":"rpc.item","params":{"id":2}}`
+	s.hello("")
+	s.send(request(2, "count", "[-1,false,1000]", `"meta":{"credit":2147483647}`))
+	s.expect(item)
+	s.cancel(2)
+	for m := s.next(cancelled(2)); !m.is(cancelled(2)); m = s.next(cancelled(2)) {
+		if !m.is(item) {
+			s.fail(cancelled(2), m.line)
+		}
+	}
+}
+
 func (s *session) grant(bytes int) {
 	s.send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"rpc.credit","params":{"id":2,"bytes":%d}}`, bytes))
 }
@@ -56,8 +71,8 @@ func (s *session) grant(bytes int) {
 func (s *session) expectNoItemAtZero(size int) {
 	s.grant(size - 1)
 	s.pause(moment)
-	s.send(`{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":2}}`)
-	s.expect(`{"id":2,"error":{"code":-32052}}`)
+	s.cancel(2)
+	s.expect(cancelled(2))
 }
 
 func progress(s *session) {
@@ -71,9 +86,8 @@ func progress(s *session) {
 }
 
 func (s *session) refuseOutput(offered []string) {
-	if s.greet(offered, ""); s.has(protocol.CapOutput) {
-		s.fail("a list without output", fmt.Sprint(s.welcome.Capabilities))
-	}
+	s.greet(offered, "")
+	s.expectUnlisted(protocol.CapOutput)
 }
 
 func exactOutput(s *session) {
@@ -115,20 +129,50 @@ func (s *session) expectOutput(id int, method, params, stdout, stderr string) {
 	}
 }
 
+// mirror returns the line of job 2, which has a blob of that size.
+func mirror(size int) string {
+	return request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, fmt.Sprintf(`"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":%d}]`, size))
+}
+
 func blobMemory(s *session) {
 	s.hello(`{"limits":{"blob":1024}}`)
-	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, fmt.Sprintf(`"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":%d}]`, floodSize)))
+	s.send(mirror(floodSize))
 	s.flood()
 	s.expect(`{"id":2,"error":{"code":-32055}}`)
 }
 
+func freshRefs(s *session) {
+	seen := map[string]bool{}
+	for process := range 2 {
+		if process > 0 {
+			s.restart()
+		}
+		s.hello("")
+		for id := 2; id <= 3; id++ {
+			s.send(request(id, "bytes", "[2]"))
+			m := s.expect(result(id, `"<blob 0001>"`))
+			ref := decode(m.line).(map[string]any)["result"].(string)
+			if seen[ref] {
+				s.fail("a ref that has not come before", m.line)
+			}
+			seen[ref] = true
+		}
+	}
+}
+
 func blobCutShort(s *session) {
 	s.hello("")
-	s.send(request(2, "mirror", `["5f0c2a9e71b3d846-0"]`, `"blobs":[{"ref":"5f0c2a9e71b3d846-0","size":10}]`))
+	s.send(mirror(10))
 	s.raw("half.")
+	s.expectNoResult()
+}
+
+// expectNoResult ends the input within a job's blobs.
+func (s *session) expectNoResult() {
 	s.closeInput()
 	s.may(`{"error":"<any>"}`)
-	if s.silence(); s.proc.exit.Code == protocol.ExitProtocol {
+	s.silence()
+	if s.proc.exit.Code == protocol.ExitProtocol {
 		s.exits(protocol.ExitProtocol)
 	}
 }

@@ -25,6 +25,8 @@ func lifeCases() []Case {
 		{"signals/term-idle", "SIGTERM ends an idle worker.", Core, []string{"STOP-1"}, nil, termIdle},
 		{"signals/term-busy", "SIGTERM ends the running jobs, and no other starts.", Core, []string{"STOP-1"}, nil, termBusy},
 		{"shutdown/retire", "A worker that has retired starts no job.", Core, []string{"STOP-4"}, nil, retire},
+		{"cancel/waiting", "The cancellation of a job that waits for a slot is not lost.", Full, []string{"CAN-3"}, []string{protocol.CapCancel}, cancelWaiting},
+		{"tickets/cancelled", "A job that is cancelled while it waits still takes its ticket.", Full, []string{"CAN-3"}, []string{protocol.CapCancel, protocol.CapTickets}, cancelWaiting},
 		{"tickets/reply-first", "A reply is written before its slot takes another ticket.", Full, []string{"TKT-4"}, tickets, replyFirst},
 		{"tickets/waiting", "A job that waits for a slot leaves its ticket in the pipe.", Full, []string{"TKT-2"}, tickets, ticketWaits},
 	}
@@ -123,6 +125,18 @@ func retire(s *session) {
 	s.closeInput()
 	s.exits(0)
 	s.expectRecords("")
+}
+
+func cancelWaiting(s *session) {
+	s.hello("")
+	busy := s.fill()
+	s.send(s.record(101, "a", forever), s.record(102, "b", forever))
+	s.awaitRecords(busy + 1)
+	s.cancel(102)
+	s.pause(moment)
+	s.cancel(101)
+	s.expect(cancelled(101), cancelled(102))
+	s.takeBack("")
 }
 
 func replyFirst(s *session) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,6 +68,33 @@ func TestEveryMustIsCitedAndEveryCitationExists(t *testing.T) {
 			assert.True(t, byCase[id], "no case cites %s", id)
 		}
 	}
+}
+
+func TestEveryCapabilityIsSpecifiedAndHasACase(t *testing.T) {
+	codes, err := os.ReadFile("../protocol/codes.go")
+	require.NoError(t, err)
+	var known []string
+	for _, found := range regexp.MustCompile(`\bCap\w+ += "(\w+)"`).FindAllStringSubmatch(string(codes), -1) {
+		known = append(known, found[1])
+	}
+	require.NotEmpty(t, known)
+
+	spec, err := os.ReadFile("../docs/spec.md")
+	require.NoError(t, err)
+	_, table, _ := strings.Cut(string(spec), "### Capabilities\n")
+	table, _, _ = strings.Cut(table, "\n## ")
+	var specified []string
+	for _, found := range regexp.MustCompile("(?m)(?:^\\||`,) `(\\w+)").FindAllStringSubmatch(table, -1) {
+		specified = append(specified, found[1])
+	}
+	assert.ElementsMatch(t, known, specified)
+
+	var needed []string
+	for _, c := range conformance.Cases() {
+		needed = append(needed, c.Needs...)
+	}
+	slices.Sort(needed)
+	assert.ElementsMatch(t, known, slices.Compact(needed))
 }
 
 func TestEachCaseIsNamedOnceAndDescribed(t *testing.T) {

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/wproto/wproto/protocol"
@@ -56,6 +57,12 @@ func (s *session) hello(overrides string) { s.greet(s.result.Case.Needs, overrid
 
 func (s *session) has(capability string) bool {
 	return slices.Contains(s.welcome.Capabilities, capability)
+}
+
+func (s *session) expectUnlisted(capability string) {
+	if s.has(capability) {
+		s.fail("a list without "+capability, fmt.Sprint(s.welcome.Capabilities))
+	}
 }
 
 // probe learns whether the worker is plain, and what it can do. The cases judge the details.

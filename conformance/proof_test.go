@@ -2,6 +2,7 @@ package conformance_test
 
 import (
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,18 +29,31 @@ func hangs(cases ...string) catch { return catch{cases, true} }
 // catches has a row for each switch of workers/faulty.
 var catches = map[string]catch{
 	"BLOB-1/ignores-refs":                 fails("blobs/round-trip"),
+	"BLOB-1/nested-ref":                   fails("nested/blobs"),
 	"BLOB-1/sends-base64":                 fails("blobs/item"),
 	"BLOB-1/short-ref":                    fails("blobs/several"),
 	"BLOB-2/does-not-decode":              fails("blobs/base64"),
 	"BLOB-2/sends-blobs":                  fails("blobs/base64"),
 	"BLOB-3/hoards-blobs":                 fails("blobs/over-limit"),
-	"BLOB-3/leaves-blobs":                 fails("blobs/refused"),
+	"BLOB-3/leaves-blobs":                 fails("blobs/refused", "bulk/refused"),
 	"BLOB-3/no-limit":                     fails("blobs/over-limit"),
-	"BLOB-4/runs-cut-short":               fails("blobs/cut-short"),
+	"BLOB-4/runs-cut-short":               fails("blobs/cut-short", "bulk/cut-short"),
+	"BLOB-6/constant-refs":                fails("blobs/fresh-refs"),
+	"BLOB-6/counted-refs":                 fails("blobs/fresh-refs"),
+	"BULK-1/ignores-inode":                fails("bulk/wrong-inode"),
+	"BULK-1/without-blobs":                fails("bulk/conditions"),
+	"BULK-1/without-pipes":                fails("bulk/conditions"),
+	"BULK-2/blobs-first":                  hangs("bulk/round-trip"),
+	"BULK-2/lists-and-lacks":              hangs("bulk/round-trip"),
+	"BULK-2/off-by-one":                   hangs("bulk/threshold"),
+	"BULK-2/only-for-jobs":                hangs("bulk/nested"),
+	"BULK-2/only-reads":                   fails("bulk/round-trip"),
 	"CAN-1/ignores-cancel":                hangs("cancel/running"),
 	"CAN-1/wrong-code":                    fails("cancel/same-write"),
 	"CAN-2/answers-stray-cancel":          fails("cancel/stale"),
 	"CAN-2/cancels-another-job":           fails("cancel/stale"),
+	"CAN-3/leaves-ticket":                 fails("tickets/cancelled"),
+	"CAN-3/loses-cancel":                  hangs("cancel/waiting"),
 	"ERR-1/dies":                          fails("errors/handler"),
 	"ERR-1/no-type":                       fails("errors/handler"),
 	"ERR-2/drops-own-code":                fails("errors/codes"),
@@ -82,6 +96,7 @@ var catches = map[string]catch{
 	"ITEM-4/never-stops":                  hangs("items/endless-list"),
 	"ITEM-5/skips-bad-item":               fails("items/bad-item"),
 	"ITEM-6/waits-for-ever":               hangs("items/end-of-input"),
+	"ITEM-8/deaf-with-credit":             hangs("items/cancel-with-credit"),
 	"JOB-1/answers-twice":                 fails("cancel/race"),
 	"JOB-1/never-answers":                 hangs("basics/first-reply"),
 	"JOB-1/no-version":                    fails("basics/first-reply"),
@@ -134,6 +149,19 @@ var catches = map[string]catch{
 	"PIPE-1/ignores-inodes":               fails("pipes/wrong-inodes"),
 	"PIPE-2/stays-on-stdout":              hangs("pipes/move"),
 	"PIPE-3/prints-to-wire":               fails("pipes/print-on-stdio"),
+	"POOL-1/ignores-credit":               fails("pool/output-credit"),
+	"POOL-2/accepts-any-job":              fails("pool/signal"),
+	"POOL-2/sends-no-signal":              hangs("pool/signal"),
+	"POOL-3/any-size":                     fails("pool/resize"),
+	"POOL-4/ignores-env":                  fails("pool/command"),
+	"POOL-4/ignores-status":               fails("pool/command"),
+	"START-1/after-reply":                 fails("started/pid"),
+	"START-1/announces-all":               fails("started/pid", "pool/pid"),
+	"START-1/announces-unasked":           fails("started/off"),
+	"START-1/lists-and-lacks":             fails("started/pid", "pool/pid"),
+	"START-1/own-pid":                     fails("started/pid"),
+	"START-2/dies-too":                    fails("started/killed"),
+	"START-2/wrong-code":                  fails("started/killed"),
 	"STOP-1/ignores-sigterm":              hangs("signals/term-idle"),
 	"STOP-1/lets-job-run":                 hangs("signals/term-busy"),
 	"STOP-1/starts-more-jobs":             fails("signals/term-busy"),
@@ -141,6 +169,9 @@ var catches = map[string]catch{
 	"STOP-3/timeout-is-eof":               fails("signals/idle-sockets"),
 	"STOP-4/does-not-say":                 fails("shutdown/retire"),
 	"STOP-4/goes-on":                      fails("shutdown/retire"),
+	"STORE-1/after-reply":                 fails("stored/notice"),
+	"STORE-1/never-says":                  fails("stored/notice"),
+	"STORE-1/says-unasked":                fails("stored/off"),
 	"TKT-2/reads-ahead":                   fails("tickets/waiting"),
 	"TKT-2/takes-lower-ticket":            fails("tickets/lower"),
 	"TKT-2/takes-no-ticket":               fails("tickets/lower"),
@@ -157,17 +188,25 @@ var catches = map[string]catch{
 	"VAL-2/drops-proto-key":               fails("values/keys"),
 	"VAL-2/false-is-null":                 fails("values/falsy"),
 	"VAL-2/object-is-array":               fails("values/containers"),
+	"VAL-3/drops-member":                  fails("values/buried"),
+	"VAL-3/infinity-is-null":              fails("values/infinity", "values/overflow"),
 	"VAL-3/nan-is-null":                   fails("values/unencodable"),
 	"VAL-3/repairs-text":                  fails("values/unencodable"),
+	"VAL-3/writes-infinity":               fails("values/infinity", "values/overflow"),
 }
 
 func TestSuiteIsProved(t *testing.T) {
 	program, switches := testkit.Faulty(t)
 
 	t.Run("no fault", func(t *testing.T) {
-		report := conformance.Test(t, conformance.Options{Command: []string{program}}, conformance.Full)
-		for _, result := range report.Results {
-			assert.Equal(t, conformance.Passed, result.Verdict, result.Case.Name)
+		for _, opts := range []conformance.Options{
+			{Command: []string{program, "", "started", "stored"}},
+			{Command: []string{program, "", "pool"}, Run: regexp.MustCompile("^(pool|output)/")},
+		} {
+			for _, result := range conformance.Test(t, opts, conformance.Full).Results {
+				elsewhere := opts.Run == nil && slices.Contains(result.Case.Needs, "pool")
+				assert.Equal(t, !elsewhere, result.Verdict == conformance.Passed, result.Case.Name)
+			}
 		}
 	})
 
@@ -203,6 +242,9 @@ func TestSuiteIsProved(t *testing.T) {
 }
 
 func requireCaught(t *testing.T, command []string, name string, hang bool) {
+	if group := path.Dir(name); slices.Contains([]string{"started", "pool", "stored"}, group) {
+		command = append(command, group) // the worker lists these only on request
+	}
 	opts := conformance.Options{Command: command, Run: regexp.MustCompile("^" + regexp.QuoteMeta(name) + "$"), Timeout: 10 * time.Second}
 	if hang {
 		opts.Timeout = time.Second

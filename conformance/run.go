@@ -18,11 +18,14 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
+// optional are the capabilities that no level needs. A worker that lists one is held to it.
+var optional = []string{protocol.CapBulk, protocol.CapStarted, protocol.CapPool, protocol.CapStored}
+
 // capabilities are those that the suite offers.
-var capabilities = []string{
+var capabilities = append([]string{
 	protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
-	protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
-}
+	protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapNested,
+}, optional...)
 
 // suite is one run's knowledge of its worker.
 type suite struct {
@@ -56,16 +59,15 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 	group.SetLimit(cmp.Or(max(opts.Parallel, 0), 8))
 	for i, c := range cases {
 		result := &report.Results[i]
-		switch reason := s.lacks(c); {
+		reason, moot := s.lacks(c)
+		switch {
 		case probe.Verdict == Failed && i == 0:
 			*result = probe
 			result.Case = c
 		case probe.Verdict == Failed:
 			*result = Result{Case: c, Verdict: Skipped, Reason: "the worker did not answer its first request"}
 		case reason != "":
-			*result = Result{Case: c, Verdict: Skipped, Reason: reason}
-		case slices.Contains(c.Needs, protocol.CapNested) && !s.lists(protocol.CapNested):
-			*result = Result{Case: c, Verdict: Skipped, Reason: "a pool is itself the host of its jobs' nested jobs", moot: true}
+			*result = Result{Case: c, Verdict: Skipped, Reason: reason, moot: moot}
 		default:
 			group.Go(func() (err error) {
 				*result, err = s.check(ctx, c)
@@ -96,18 +98,26 @@ func resolve(opts Options) (proc.Spec, error) {
 	return proc.Spec{Path: path, Args: opts.Command, Dir: opts.Dir, Env: append(os.Environ(), opts.Env...)}, err
 }
 
-// lacks says why the worker cannot take a case, or returns "".
-func (s *suite) lacks(c Case) string {
+// lacks says why the worker cannot take a case, or returns "". A moot case costs no level.
+func (s *suite) lacks(c Case) (reason string, moot bool) {
 	if s.plain && c.Level != Plain {
-		return "the worker is plain: it answers rpc.initialize with an error"
+		return "the worker is plain: it answers rpc.initialize with an error", false
+	}
+	if slices.Contains(c.Needs, protocol.CapPool) && s.lists(protocol.CapStored) {
+		return "the worker stores its jobs, which run elsewhere", true
 	}
 	for _, name := range c.Needs {
-		excused := s.lists(protocol.CapPool) && (name == protocol.CapOutput || name == protocol.CapNested)
-		if !s.lists(name) && !excused {
-			return fmt.Sprintf("the worker does not list the capability %q", name)
+		switch pool := s.lists(protocol.CapPool); {
+		case s.lists(name), pool && name == protocol.CapOutput:
+		case pool && name == protocol.CapNested:
+			return "a pool is itself the host of its jobs' nested jobs", true
+		case slices.Contains(optional, name):
+			return fmt.Sprintf("the worker does not list the capability %q, which no level needs", name), true
+		default:
+			return fmt.Sprintf("the worker does not list the capability %q", name), false
 		}
 	}
-	return ""
+	return "", false
 }
 
 func (s *suite) lists(capability string) bool {

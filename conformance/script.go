@@ -16,7 +16,7 @@ var scripts embed.FS
 
 // Cases returns every case, by level and then by name. The caller owns the slice.
 func Cases() []Case {
-	cases := slices.Concat(streamCases(), lifeCases(), channelCases())
+	cases := slices.Concat(streamCases(), lifeCases(), channelCases(), valueCases(), bulkCases(), poolCases())
 	files, _ := fs.Glob(scripts, "cases/*.txt") // embedded, so these cannot fail
 	for _, file := range files {
 		text, _ := scripts.ReadFile(file)
@@ -44,6 +44,7 @@ var steps = map[string]func(s *session, arg string){
 	"<--":       func(s *session, arg string) { s.expect(strings.Split(arg, "\n")...) },
 	"may":       (*session).may,
 	"raw":       func(s *session, arg string) { s.raw(must(strconv.Unquote(arg))) },
+	"bulk":      func(s *session, arg string) { s.bulk(must(strconv.Unquote(arg))) },
 	"close":     func(s *session, _ string) { s.closeInput() },
 	"exit":      func(s *session, arg string) { s.exits(must(strconv.Atoi(arg))) },
 	"ticket":    func(s *session, arg string) { s.ticket(must(strconv.ParseUint(arg, 10, 64))) },

@@ -1,8 +1,11 @@
 package conformance_test
 
 import (
+	"cmp"
+	"maps"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -15,65 +18,88 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-// skips maps each case that a worker is expected to skip to the explanation.
+// skips maps each case that a worker is expected to skip, or each capability whose cases it skips, to the explanation.
 type skips map[string]string
 
+// and returns both lists as one.
+func (s skips) and(more skips) skips {
+	all := maps.Clone(s)
+	maps.Copy(all, more)
+	return all
+}
+
+// requireSkips fails unless the report skips exactly what is listed.
+func requireSkips(t *testing.T, report *conformance.Report, listed skips) {
+	for _, result := range report.Results {
+		why := listed[result.Case.Name]
+		for _, capability := range result.Case.Needs {
+			why = cmp.Or(why, listed[capability])
+		}
+		assert.Equal(t, why != "", result.Verdict == conformance.Skipped,
+			"%s: the suite's reason to skip is %q, and the listed one is %q", result.Case.Name, result.Reason, why)
+	}
+}
+
 func TestSDKsConform(t *testing.T) {
-	const (
-		replaced  = "the pool replaces a worker that retires, and itself goes on"
-		longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
+	const longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
+	var (
+		forking   = skips{"pool": "it is no pool", "stored": "it is no pool"}
+		inProcess = forking.and(skips{"started": "its jobs run in its own process"})
+		phpLacks  = skips{"values/infinity": "the test worker lacks the kind", "values/buried": "the test worker lacks the kind"}
+		pool      = skips{
+			"nested":          "the pool hosts its jobs' nested jobs itself",
+			"started":         "a pool announces its jobs under the capability pool",
+			"stored":          "it has no durable queue; TestAQueueConforms takes these cases",
+			"shutdown/retire": "the pool replaces a worker that retires, and itself goes on",
+		}
 	)
 	wproto := build(t, "cmd/wproto")
-	python := []string{"python3", testkit.Path("conformance/workers/python/worker.py")}
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
 	for _, sdk := range []struct {
 		name    string
 		command []string
-		level   conformance.Level
 		skips   skips
 	}{
-		{"go", testkit.Go(t, 1), conformance.Full, nil},
-		{"go with four slots", testkit.Go(t, 4), conformance.Full, nil},
-		{"php", testkit.PHP(t), conformance.Full, nil},
-		{"php with fibers", append(testkit.PHP(t), "fibers"), conformance.Full, nil},
-		{"php isolated", append(testkit.PHP(t), "isolate"), conformance.Full, skips{
+		{"go", testkit.Go(t, 1), inProcess},
+		{"go with four slots", testkit.Go(t, 4), inProcess},
+		{"php", testkit.PHP(t), inProcess.and(phpLacks)},
+		{"php with fibers", append(testkit.PHP(t), "fibers"), inProcess.and(phpLacks)},
+		{"php isolated", append(testkit.PHP(t), "isolate"), forking.and(phpLacks).and(skips{
 			"shutdown/retire": "each job has its own child, so none spoils the worker",
-		}},
-		{"php without ffi and pcntl", bare, conformance.Full, nil},
-		{"node", []string{"node", testkit.Path("conformance/workers/node/worker.js")}, conformance.Full, nil},
-		{"node with four slots", []string{"node", testkit.Path("conformance/workers/node/worker.js"), "4"}, conformance.Full, nil},
-		{"python", python, conformance.Full, nil},
-		{"python with async handlers", append(slices.Clone(python), "async"), conformance.Full, nil},
-		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), conformance.Full, withoutNested(skips{
-			"shutdown/retire":     replaced,
+		})},
+		{"php without ffi and pcntl", bare, inProcess.and(phpLacks)},
+		{"node", testkit.Node(t), inProcess},
+		{"node with four slots", append(testkit.Node(t), "4"), inProcess},
+		{"python", testkit.Python(t), inProcess},
+		{"python with async handlers", append(testkit.Python(t), "async"), inProcess},
+		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), pool.and(skips{
 			"handshake/slots":     longQueue,
+			"cancel/waiting":      longQueue,
+			"tickets/cancelled":   longQueue,
 			"tickets/reply-first": longQueue,
 			"tickets/waiting":     longQueue,
 		})},
-		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), conformance.Full, withoutNested(skips{
-			"shutdown/retire": replaced,
-		})},
+		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), pool.and(phpLacks)},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
-			report := conformance.Test(t, conformance.Options{Command: sdk.command}, sdk.level)
-			assert.Equal(t, sdk.level, report.Level)
+			report := conformance.Test(t, conformance.Options{Command: sdk.command}, conformance.Full)
+			assert.Equal(t, conformance.Full, report.Level)
 			assert.Empty(t, report.UnknownCapabilities)
-			for _, result := range report.Results {
-				why, listed := sdk.skips[result.Case.Name]
-				assert.Equal(t, listed, result.Verdict == conformance.Skipped,
-					"%s: the suite's reason to skip is %q, and the listed one is %q", result.Case.Name, result.Reason, why)
-			}
+			requireSkips(t, report, sdk.skips)
 		})
 	}
 }
 
-func withoutNested(listed skips) skips {
-	for _, c := range conformance.Cases() {
-		if slices.Contains(c.Needs, "nested") {
-			listed[c.Name] = "the pool hosts its jobs' nested jobs itself"
-		}
-	}
-	return listed
+// A queue gives a job no start-up arguments, limits or channels of the suite's, so it takes only the cases that are for it.
+func TestAQueueConforms(t *testing.T) {
+	wproto, queue := build(t, "cmd/wproto"), []string{"--nats", testkit.NATS(t).URL, "--queue", "jobs"}
+	consumer := exec.Command(wproto, slices.Concat([]string{"consume", "-j", "1"}, queue, []string{"--"}, testkit.Go(t, 1))...)
+	require.NoError(t, consumer.Start())
+	defer consumer.Wait()
+	defer consumer.Process.Kill()
+
+	opts := conformance.Options{Command: append([]string{wproto, "serve"}, queue...), Run: regexp.MustCompile("^(stored|pool)/")}
+	requireSkips(t, conformance.Test(t, opts, conformance.Full), skips{"pool": "its jobs run elsewhere"})
 }
 
 // build compiles a Go program of the repository, which lasts as long as the test.

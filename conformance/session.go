@@ -95,6 +95,13 @@ func (s *session) worker() *process {
 	return s.proc
 }
 
+// restart goes on with a fresh process, in place of the one so far.
+func (s *session) restart() {
+	s.note("a new process")
+	s.worker().stop()
+	s.proc, s.welcome = nil, protocol.Welcome{}
+}
+
 func (s *session) fail(expected, got string) {
 	r := &s.result
 	r.Verdict, r.Clause, r.Expected, r.Got = Failed, s.clause, shown(expected), shown(got)

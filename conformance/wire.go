@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,16 +20,13 @@ type message struct {
 	size  int    // of the line and the blobs
 }
 
-// blob is binary data that came after a line.
-type blob string
-
-var validRef = regexp.MustCompile(`^[\w-]{16,64}$`)
-
 // write sends bytes and leaves them out of the transcript.
-func (s *session) write(data string) {
+func (s *session) write(data string) { s.writeTo(s.worker().in, data) }
+
+func (s *session) writeTo(fd int, data string) {
 	p := s.worker()
-	p.unsent = []byte(data)
-	s.await("the worker to read its input", func() bool { return len(p.unsent) == 0 })
+	p.target, p.unsent = fd, []byte(data)
+	s.await(fmt.Sprintf("the worker to read descriptor %d", fd), func() bool { return len(p.unsent) == 0 })
 }
 
 func (s *session) raw(data string) {
@@ -44,6 +40,10 @@ func (s *session) send(lines ...string) {
 		s.note("--> %s", line)
 	}
 	s.write(strings.Join(lines, "\n") + "\n")
+}
+
+func (s *session) cancel(id int) {
+	s.send(fmt.Sprintf(`{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":%d}}`, id))
 }
 
 func (s *session) closeInput() {
@@ -100,31 +100,13 @@ func (s *session) poll() *message {
 	}
 }
 
-// take consumes a line and its blobs, unless rest lacks some of those.
+// take consumes a line and its blobs, unless some of those have yet to come.
 func (s *session) take(line, rest []byte) *message {
 	m := &message{line: string(line), size: len(line)}
-	var listed struct {
-		Blobs []struct {
-			Ref  string
-			Size uint32
-		}
+	blobs, whole := s.takeBlobs(m, rest)
+	if !whole {
+		return nil
 	}
-	_ = json.Unmarshal(line, &listed) // a batch has none, and a ref that is not listed matches no blob
-	blobs := map[string]blob{}
-	for _, b := range listed.Blobs {
-		if !validRef.MatchString(b.Ref) {
-			s.failUnder("BLOB-1", "a ref of 16 to 64 letters, digits, - or _", m.line)
-		}
-		if !s.has(protocol.CapBlobs) {
-			s.failUnder("BLOB-2", "base64, since blobs are not in effect", m.line)
-		}
-		if len(rest) < int(b.Size) {
-			return nil
-		}
-		blobs[b.Ref], rest = blob(rest[:b.Size]), rest[b.Size:]
-		m.size += int(b.Size)
-	}
-	s.proc.received[s.proc.out] = rest
 	s.note("<-- %s", line)
 	if !utf8.Valid(line) || !json.Valid(line) {
 		s.failUnder("FRAME-1", "one message as a line of UTF-8 JSON", m.line)
@@ -145,24 +127,6 @@ func (s *session) take(line, rest []byte) *message {
 		s.failUnder("JOB-1", `a reply with "jsonrpc":"2.0", an id, and either a result or an error with a code and a message`, m.line)
 	}
 	return m
-}
-
-func attach(value any, blobs map[string]blob) any {
-	switch v := value.(type) {
-	case string:
-		if b, ok := blobs[v]; ok {
-			return b
-		}
-	case []any:
-		for i := range v {
-			v[i] = attach(v[i], blobs)
-		}
-	case map[string]any:
-		for key := range v {
-			v[key] = attach(v[key], blobs)
-		}
-	}
-	return value
 }
 
 var requestShape = decode(`{"id":"<any>","method":"<has >","result":"<absent>","error":"<absent>"}`)
@@ -220,6 +184,9 @@ func request(id int, method, params string, extra ...string) string {
 
 // result returns the pattern of a job's reply.
 func result(id int, value string) string { return fmt.Sprintf(`{"id":%d,"result":%s}`, id, value) }
+
+// cancelled returns the pattern of a cancelled job's reply.
+func cancelled(id int) string { return fmt.Sprintf(`{"id":%d,"error":{"code":-32052}}`, id) }
 
 func quote(text string) string {
 	quoted, _ := json.Marshal(text) // cannot fail for a string

@@ -70,7 +70,10 @@ func control(m *message) {
 				jobs[i].credit += integer(params["bytes"])
 			}
 		case i >= 0:
-			jobs[i].cancelled = has["cancel"] && !on("CAN-1/ignores-cancel")
+			jobs[i].cancelled = has["cancel"] && !on("CAN-1/ignores-cancel") && (i == 0 || !on("CAN-3/loses-cancel"))
+			if i > 0 && on("CAN-3/leaves-ticket") {
+				jobs[i].refusal = cancelled
+			}
 		case on("CAN-2/answers-stray-cancel"):
 			reply(&message{id: params["id"]}, nil, cancelled, false).send()
 		case on("CAN-2/cancels-another-job"):
@@ -157,7 +160,7 @@ func answerBatch(batch []*message) {
 func run(m *message, withBlobs bool) (frame, bool) {
 	var result any
 	bad := m.refusal
-	isJob := !strings.HasPrefix(m.method, "rpc.")
+	isJob := !strings.HasPrefix(m.method, "rpc.") || m.method == "rpc.run"
 	ticketed := has["tickets"] && (isJob && integer(m.id) > 0 || on("TKT-5/ticket-for-all"))
 	switch {
 	case bad != nil:
@@ -171,7 +174,7 @@ func run(m *message, withBlobs bool) (frame, bool) {
 		bad = notStarted
 	default:
 		update(func() { running = m })
-		result, bad = call(m)
+		result, bad = perform(m)
 		update(func() { running, retiring = nil, retiring || terminated && !on("STOP-1/starts-more-jobs") })
 		if ticketed && on("TKT-2/ticket-after-job") {
 			takeTicket(integer(m.id))
@@ -262,7 +265,7 @@ func produce(m *message, next func(i int64) (any, bool)) (any, *failure) {
 		}
 		var stop bool
 		await(func() bool {
-			stop = m.stopped() && (m.credit > 0 || !on("ITEM-3/deaf-while-waiting"))
+			stop = m.stopped() && !pick(m.credit > 0, on("ITEM-8/deaf-with-credit"), on("ITEM-3/deaf-while-waiting"))
 			return stop || !stream || m.credit > 0 || ended && !on("ITEM-6/waits-for-ever") || on("ITEM-2/ignores-credit") ||
 				m.credit == 0 && on("ITEM-2/sends-at-zero") || on("ITEM-4/always-streams")
 		})

@@ -38,18 +38,21 @@ func handshake(m *message) {
 	inodes, _ := params["inodes"].(object)
 	isOurs := func(fd int) bool {
 		var stat syscall.Stat_t
-		return syscall.Fstat(fd, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFIFO &&
+		return syscall.Fstat(fd, &stat) == nil && int(stat.Mode&syscall.S_IFMT) == pick(fd == 6, syscall.S_IFSOCK, syscall.S_IFIFO) &&
 			(inodes[fmt.Sprint(fd)] == fmt.Sprint(stat.Ino) || fd > 2 && on("PIPE-1/ignores-inodes"))
 	}
 	offered, _ := params["capabilities"].([]any)
 	listed := []any{}
-	for _, name := range []string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs", "nested"} {
+	for _, name := range append([]string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs", "nested", "bulk"}, extras...) {
 		usable := slices.Contains(offered, any(name)) || name == "cancel" && on("INIT-9/lists-unoffered")
 		switch name {
 		case "pipes":
 			usable = usable && (isOurs(4) && isOurs(5) || on("PIPE-1/assumes-descriptors"))
 		case "tickets":
 			usable = usable && (isOurs(3) || on("PIPE-1/assumes-descriptors"))
+		case "bulk":
+			usable = usable && (has["pipes"] || on("BULK-1/without-pipes")) && (has["blobs"] || on("BULK-1/without-blobs")) &&
+				(isOurs(6) || on("BULK-1/ignores-inode"))
 		case "output":
 			usable = usable && (has["pipes"] || on("OUTP-1/without-pipes")) && (isOurs(1) && isOurs(2) || on("OUTP-1/ignores-inodes"))
 		}
@@ -59,7 +62,7 @@ func handshake(m *message) {
 	}
 	if slices.ContainsFunc(offered, func(name any) bool {
 		_, known := has[fmt.Sprint(name)]
-		return !known && name != "pool" && name != "started" && name != "bulk" && on("INIT-4/refuses-unknown-capability")
+		return !known && name != "pool" && name != "started" && name != "stored" && on("INIT-4/refuses-unknown-capability")
 	}) {
 		os.Exit(76)
 	}
@@ -70,6 +73,9 @@ func handshake(m *message) {
 	welcome := object{"protocol": pick(on("INIT-1/wrong-version"), 2, 1), "pid": os.Getpid(), "concurrency": 1, "capabilities": listed}
 	frame{}.send()
 	reply(m, welcome, nil, false).send()
+	if has["bulk"] && !on("BULK-2/lists-and-lacks") {
+		socket = os.NewFile(6, "bulk")
+	}
 	if has["pipes"] {
 		input = bufio.NewReader(os.NewFile(4, "wire"))
 		if !on("PIPE-2/stays-on-stdout") {

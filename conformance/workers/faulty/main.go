@@ -3,6 +3,7 @@
 //
 //	faulty                    a correct worker
 //	faulty JOB-2/float-id     one with that fault; a switch starts with the clause that it breaks
+//	faulty "" pool stored     a correct one that also lists those, of started, pool and stored
 //	faulty list               prints the switches
 package main
 
@@ -19,7 +20,10 @@ import (
 //go:embed *.go
 var source embed.FS
 
-var chosen string
+var (
+	chosen string
+	extras []string
+)
 
 // on reports whether a fault is switched on. Calling it with a literal is all that it takes to add a switch.
 func on(fault string) bool { return fault == chosen }
@@ -47,7 +51,7 @@ func pick[T any](condition bool, yes, no T) T {
 
 func main() {
 	if len(os.Args) > 1 {
-		chosen = os.Args[1]
+		chosen, extras = os.Args[1], os.Args[2:]
 	}
 	if chosen == "list" {
 		for _, name := range switches() {

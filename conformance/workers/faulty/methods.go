@@ -108,8 +108,9 @@ func (m *message) arrive(value any) any {
 			value, _, _ = strings.Cut(v, "\x00")
 		}
 	case json.Number:
-		if on("VAL-2/doubles") && m.method == "echo" {
-			value, _ = v.Float64()
+		double, overflow := v.Float64()
+		if overflow != nil || on("VAL-2/doubles") && m.method == "echo" {
+			return double
 		}
 	case object:
 		if on("VAL-2/drops-proto-key") {
@@ -157,11 +158,30 @@ func (m *message) sleep(ms int64) (bad *failure) {
 	return bad
 }
 
-func emit(stdout, stderr string) {
-	if !on("OUTP-2/never-flushes") {
+func (m *message) emit(stdout, stderr string) {
+	if has["pool"] && m.meta["output"] == true {
+		m.relay("stdout", stdout)
+		m.relay("stderr", stderr)
+	} else if !on("OUTP-2/never-flushes") {
 		_, _ = pick(has["pipes"] || on("PIPE-3/prints-to-wire"), os.Stdout, os.Stderr).WriteString(stdout)
 		_, _ = os.Stderr.WriteString(stderr)
 	}
+}
+
+func unencodable(kind string) (any, *failure) {
+	switch kind {
+	case "nan":
+		return math.NaN(), nil
+	case "utf8":
+		return "\xff", nil
+	case "error":
+		return nil, raise("bad \xff byte", 0, false)
+	case "infinity":
+		return math.Inf(1), nil
+	case "buried":
+		return object{"rows": []any{object{"price": math.NaN()}}}, nil
+	}
+	return nil, raise("unknown kind "+kind, -32602, false)
 }
 
 func call(m *message) (any, *failure) {
@@ -186,10 +206,7 @@ func call(m *message) (any, *failure) {
 	case "fail":
 		return nil, raise(text("message"), num("code"), p["permanent"] == true)
 	case "unencodable":
-		if text("kind") == "error" {
-			return nil, raise("bad \xff byte", 0, false)
-		}
-		return pick[any](text("kind") == "nan", math.NaN(), "\xff"), nil
+		return unencodable(text("kind"))
 	case "repeat":
 		return strings.Repeat(text("text"), int(num("count"))), nil
 	case "nest":
@@ -199,10 +216,10 @@ func call(m *message) (any, *failure) {
 		}
 		return nest, nil
 	case "print":
-		emit(strings.Repeat(text("stdout"), int(num("count"))), strings.Repeat(text("stderr"), int(num("count"))))
+		m.emit(strings.Repeat(text("stdout"), int(num("count"))), strings.Repeat(text("stderr"), int(num("count"))))
 		return "printed", nil
 	case "write":
-		emit(string(blob("stdout")), string(blob("stderr")))
+		m.emit(string(blob("stdout")), string(blob("stderr")))
 	case "sleep":
 		return nil, m.sleep(num("ms"))
 	case "block":

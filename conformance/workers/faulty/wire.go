@@ -8,16 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unicode/utf8"
 )
 
 type object = map[string]any
+
+const infinity = "Infinity"
 
 // message is one line that was read, or one member of a batch.
 type message struct {
@@ -38,8 +42,14 @@ type message struct {
 var (
 	input   = bufio.NewReader(patient{os.Stdin})
 	output  = os.Stdout
+	socket  *os.File // for large blobs, if that is in effect
 	writing sync.Mutex
 )
+
+// isBulk reports whether the blobs of a message, which have that size in all, go on the socket.
+func isBulk(size int64) bool {
+	return socket != nil && size >= pick[int64](on("BULK-2/off-by-one"), 65537, 65536)
+}
 
 // patient reads again when a socket's read times out.
 type patient struct{ io.Reader }
@@ -100,11 +110,13 @@ func receive() {
 		case m == nil:
 			return
 		case m.answer != nil:
-			deliver(rewrite(m.answer, m.arrive).(object))
+			deliver(pick[any](on("BLOB-1/nested-ref"), m.answer, rewrite(m.answer, m.arrive)).(object))
 		case m.refusal != nil && m.refusal.code == -32700 && on("JOB-5/exits"):
 			os.Exit(1)
 		case m.refusal == nil && !m.hasID && strings.HasPrefix(m.method, "rpc."):
 			control(m)
+		case m.refusal == nil && has["pool"] && (m.method == "rpc.signal" || m.method == "rpc.resize"):
+			reply(m, nil, steer(m), false).send()
 		case m.refusal == nil && m.method == "rpc.initialize" && (first || on("INIT-6/second-handshake")):
 			handshake(m)
 		default:
@@ -188,22 +200,42 @@ func readBlobs(m *message, listed any) (whole bool) {
 	var total int64
 	for _, entry := range list {
 		fields, _ := entry.(object)
+		total += integer(fields["size"])
+	}
+	if total > limits["blob"] && !on("BLOB-3/no-limit") {
+		m.refusal = &failure{code: -32055, text: overLimit("blob")}
+	}
+	source := pick[io.Reader](isBulk(total) && (m.answer == nil || !on("BULK-2/only-for-jobs")), socket, input)
+	for _, entry := range list {
+		fields, _ := entry.(object)
 		ref, _ := fields["ref"].(string)
 		size := integer(fields["size"])
-		if total += size; total > limits["blob"] && !on("BLOB-3/no-limit") {
-			m.refusal = &failure{code: -32055, text: overLimit("blob")}
-		}
 		if _, known := methods[m.method]; (m.refusal != nil || !known) && on("BLOB-3/leaves-blobs") {
 			break
 		}
 		var data bytes.Buffer
 		keep := m.refusal == nil || on("BLOB-3/hoards-blobs")
-		if _, err := io.CopyN(pick[io.Writer](keep, &data, io.Discard), input, size); err != nil && !on("BLOB-4/runs-cut-short") {
+		if _, err := io.CopyN(pick[io.Writer](keep, &data, io.Discard), source, size); err != nil && !on("BLOB-4/runs-cut-short") {
 			return false
 		}
 		m.blobs[ref] = append([]byte{}, data.Bytes()...)
 	}
 	return true
+}
+
+var refsMade atomic.Int64
+
+// newRef makes the ref of a message's nth blob.
+func newRef(n int) string {
+	switch {
+	case on("BLOB-1/short-ref"):
+		return "r"
+	case on("BLOB-6/constant-refs"):
+		return fmt.Sprintf("%016d", n)
+	case on("BLOB-6/counted-refs"):
+		return fmt.Sprintf("%016d", refsMade.Add(1))
+	}
+	return rand.Text()
 }
 
 // frame is a message that is ready to send.
@@ -221,10 +253,17 @@ func encode(fields object, withBlobs bool) (frame, *failure) {
 				bad = &failure{code: -32044, text: "a string is not UTF-8"}
 			}
 		case float64:
-			return pick(on("VAL-3/nan-is-null"), nil, value)
+			if math.IsInf(v, 0) && on("VAL-3/writes-infinity") {
+				return infinity
+			}
+			return pick(on("VAL-3/nan-is-null") || math.IsInf(v, 0) && on("VAL-3/infinity-is-null"), nil, value)
+		case object:
+			if price, _ := v["price"].(float64); math.IsNaN(price) && on("VAL-3/drops-member") {
+				delete(v, "price")
+			}
 		case []byte:
 			if withBlobs && !on("BLOB-1/sends-base64") || on("BLOB-2/sends-blobs") {
-				ref := pick(on("BLOB-1/short-ref"), "r", rand.Text())
+				ref := newRef(len(refs))
 				refs, f.blobs = append(refs, object{"ref": ref, "size": len(v)}), append(f.blobs, v...)
 				return ref
 			}
@@ -267,7 +306,20 @@ func (f frame) send() {
 	if on("FRAME-1/latin-1") {
 		f.line = bytes.ReplaceAll(f.line, []byte("é"), []byte{0xE9})
 	}
-	_, _ = output.Write(slices.Concat(f.line, []byte(pick(on("FRAME-1/no-lf"), "", "\n")), f.blobs))
+	if on("VAL-3/writes-infinity") {
+		f.line = bytes.ReplaceAll(f.line, []byte(`"`+infinity+`"`), []byte(infinity))
+	}
+	line := slices.Concat(f.line, []byte(pick(on("FRAME-1/no-lf"), "", "\n")))
+	switch {
+	case !isBulk(int64(len(f.blobs))) || on("BULK-2/only-reads"):
+		_, _ = output.Write(append(line, f.blobs...))
+	case on("BULK-2/blobs-first"):
+		_, _ = socket.Write(f.blobs)
+		_, _ = output.Write(line)
+	default:
+		_, _ = output.Write(line)
+		_, _ = socket.Write(f.blobs)
+	}
 }
 
 func notify(method string, params object) {
