@@ -21,6 +21,7 @@ func streamCases() []Case {
 		{"pipes/wrong-inodes", "Descriptors with other inodes are left alone.", Core, []string{"PIPE-1"}, nil, wrongInodes},
 		{"pipes/closed", "Descriptors that a wrapper has closed are not used.", Core, []string{"PIPE-1"}, nil, closedPipes},
 		{"pipes/move", "After the handshake the wire is on descriptors 4 and 5, safe from printing.", Full, []string{"PIPE-2"}, pipes, movePipes},
+		{"pipes/stdout-given-back", "Once the wire has moved, what a handler prints to stdout goes there.", Full, []string{"PIPE-4"}, pipes, stdoutGivenBack},
 	}
 }
 
@@ -122,4 +123,17 @@ func movePipes(s *session) {
 		s.fail("pipes to be listed, as in the first handshake", "a list without it")
 	}
 	s.call("print", `{"stdout":`+quote(forgery)+`,"stderr":"no line end","count":100}`, `"printed"`)
+}
+
+func stdoutGivenBack(s *session) {
+	if s.suite.lists(protocol.CapPool) {
+		s.moot("a pool's handlers print to its own workers' streams")
+	}
+	s.hello("")
+	s.call("print", `{"stdout":"mine again"}`, `"printed"`)
+	s.closeInput()
+	s.silence()
+	if !strings.Contains(string(s.proc.received[1]), "mine again") {
+		s.fail("the printed text on stdout", "stdout without it")
+	}
 }

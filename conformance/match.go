@@ -4,7 +4,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -77,6 +79,8 @@ func matchesString(want string, got any) bool {
 	case "<has":
 		text, ok := got.(string)
 		return ok && strings.Contains(text, arg)
+	case "<depth":
+		return depth(got) <= must(strconv.Atoi(arg))
 	case "<either":
 		return slices.ContainsFunc(strings.Fields(arg), func(choice string) bool { return matches(decode(choice), got, true) })
 	case "<blob":
@@ -87,3 +91,21 @@ func matchesString(want string, got any) bool {
 }
 
 func isInteger(n json.Number) bool { return !strings.ContainsAny(string(n), ".eE") }
+
+// depth returns how deep arrays and objects nest in a value.
+func depth(value any) int {
+	var members []any
+	switch v := value.(type) {
+	case []any:
+		members = v
+	case map[string]any:
+		members = slices.Collect(maps.Values(v))
+	default:
+		return 0
+	}
+	deepest := 0
+	for _, member := range members {
+		deepest = max(deepest, depth(member))
+	}
+	return deepest + 1
+}

@@ -94,9 +94,12 @@ var catches = map[string]catch{
 	"ITEM-3/ignores-credit":               hangs("items/credit"),
 	"ITEM-4/always-streams":               fails("items/list"),
 	"ITEM-4/never-stops":                  hangs("items/endless-list"),
+	"ITEM-5/counts-envelope":              fails("items/deep-item"),
+	"ITEM-5/no-depth-limit":               fails("items/deep-item"),
 	"ITEM-5/skips-bad-item":               fails("items/bad-item"),
 	"ITEM-6/waits-for-ever":               hangs("items/end-of-input"),
 	"ITEM-8/deaf-with-credit":             hangs("items/cancel-with-credit"),
+	"ITEM-9/keeps-buffer":                 fails("items/reused-buffer", "items/reused-base64"),
 	"JOB-1/answers-twice":                 fails("cancel/race"),
 	"JOB-1/never-answers":                 hangs("basics/first-reply"),
 	"JOB-1/no-version":                    fails("basics/first-reply"),
@@ -128,6 +131,9 @@ var catches = map[string]catch{
 	"LIM-3/off-by-one":                    fails("limits/long-line"),
 	"LIM-4/no-limit":                      fails("limits/deep-request"),
 	"LIM-4/off-by-one":                    fails("limits/deep-request"),
+	"LIM-5/counts-envelope":               fails("limits/deep-details", "limits/deep-fields"),
+	"LIM-5/fails-job":                     fails("limits/deep-details", "limits/deep-fields"),
+	"LIM-5/no-depth-limit":                fails("limits/deep-details", "limits/deep-fields"),
 	"META-1/ignores-meta":                 fails("values/context"),
 	"NEST-1/no-parent":                    fails("nested/round-trip"),
 	"NEST-1/one-id":                       fails("nested/several"),
@@ -149,12 +155,25 @@ var catches = map[string]catch{
 	"PIPE-1/ignores-inodes":               fails("pipes/wrong-inodes"),
 	"PIPE-2/stays-on-stdout":              hangs("pipes/move"),
 	"PIPE-3/prints-to-wire":               fails("pipes/print-on-stdio"),
+	"PIPE-4/keeps-stdout":                 fails("pipes/stdout-given-back"),
 	"POOL-1/ignores-credit":               fails("pool/output-credit"),
 	"POOL-2/accepts-any-job":              fails("pool/signal"),
 	"POOL-2/sends-no-signal":              hangs("pool/signal"),
 	"POOL-3/any-size":                     fails("pool/resize"),
 	"POOL-4/ignores-env":                  fails("pool/command"),
 	"POOL-4/ignores-status":               fails("pool/command"),
+	"PROC-1/child-answers":                fails("untidy/fork"),
+	"PROC-1/child-runs-hooks":             fails("untidy/fork"),
+	"PROC-2/leaks-socket":                 fails("untidy/inherited"),
+	"PROC-2/leaks-wire":                   fails("untidy/inherited"),
+	"PROC-3/completes":                    fails("untidy/quit"),
+	"PROC-3/hangs":                        hangs("untidy/quit"),
+	"PROC-3/says-not-started":             fails("untidy/quit"),
+	"PROC-4/stays":                        fails("untidy/chdir"),
+	"PROC-5/prints-nowhere":               fails("untidy/closed-stdio", "untidy/closed-streams"),
+	"PROC-5/stays-closed":                 fails("untidy/closed-stdio", "untidy/closed-streams"),
+	"PROC-6/dies":                         fails("untidy/left-while-busy", "untidy/left-while-idle"),
+	"PROC-6/fails-next-job":               fails("untidy/left-while-busy", "untidy/left-while-idle"),
 	"START-1/after-reply":                 fails("started/pid"),
 	"START-1/announces-all":               fails("started/pid", "pool/pid"),
 	"START-1/announces-unasked":           fails("started/off"),
@@ -169,6 +188,8 @@ var catches = map[string]catch{
 	"STOP-3/timeout-is-eof":               fails("signals/idle-sockets"),
 	"STOP-4/does-not-say":                 fails("shutdown/retire"),
 	"STOP-4/goes-on":                      fails("shutdown/retire"),
+	"STOP-6/does-not-say":                 fails("untidy/left-while-idle"),
+	"STOP-6/exits-with-ticket":            fails("untidy/left-while-idle"),
 	"STORE-1/after-reply":                 fails("stored/notice"),
 	"STORE-1/never-says":                  fails("stored/notice"),
 	"STORE-1/says-unasked":                fails("stored/off"),
@@ -181,6 +202,7 @@ var catches = map[string]catch{
 	"TKT-5/ticket-for-all":                fails("tickets/exempt"),
 	"TKT-5/ticket-for-control":            fails("tickets/exempt"),
 	"TKT-6/takes-higher-ticket":           fails("tickets/higher"),
+	"TKT-9/batch-takes-none":              fails("tickets/batch"),
 	"VAL-1/accepts-anything":              fails("values/invalid-params"),
 	"VAL-1/names-no-param":                fails("values/invalid-params"),
 	"VAL-2/c-strings":                     fails("values/strings"),
@@ -202,11 +224,35 @@ func TestSuiteIsProved(t *testing.T) {
 		for _, opts := range []conformance.Options{
 			{Command: []string{program, "", "started", "stored"}},
 			{Command: []string{program, "", "pool"}, Run: regexp.MustCompile("^(pool|output)/")},
+			{Command: []string{program, "", "retires"}, Run: regexp.MustCompile("^untidy/")},
+			{Command: []string{program, "", "exits"}, Run: regexp.MustCompile("^untidy/")},
 		} {
 			for _, result := range conformance.Test(t, opts, conformance.Full).Results {
 				elsewhere := opts.Run == nil && slices.Contains(result.Case.Needs, "pool")
 				assert.Equal(t, !elsewhere, result.Verdict == conformance.Passed, result.Case.Name)
 			}
+		}
+	})
+
+	t.Run("no level needs an optional test method", func(t *testing.T) {
+		report := conformance.Test(t, conformance.Options{Command: []string{program, "", "minimal"}}, conformance.Full)
+		assert.Equal(t, conformance.Full, report.Level)
+		var reasons string
+		for _, result := range report.Results {
+			reasons += result.Reason + "\n"
+		}
+		for _, lacked := range []string{
+			"fork", "inherited", "quit", "chdir", "close_streams", "leave", "reuse", "nest_item", "nest_log", "nest_error",
+		} {
+			assert.Contains(t, reasons, "lacks the test method "+lacked)
+		}
+	})
+
+	t.Run("no level needs an optional kind", func(t *testing.T) {
+		for _, manner := range []string{"refuses", "defaults", "returns-null"} {
+			opts := conformance.Options{Command: []string{program, "", "minimal", manner}, Run: regexp.MustCompile("^values/(infinity|buried|unencodable)$")}
+			report := conformance.Test(t, opts, conformance.Full)
+			requireSkips(t, report, because("it lacks the kind", "values/infinity", "values/buried"))
 		}
 	})
 

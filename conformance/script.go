@@ -16,7 +16,7 @@ var scripts embed.FS
 
 // Cases returns every case, by level and then by name. The caller owns the slice.
 func Cases() []Case {
-	cases := slices.Concat(streamCases(), lifeCases(), channelCases(), valueCases(), bulkCases(), poolCases())
+	cases := slices.Concat(streamCases(), lifeCases(), channelCases(), valueCases(), bulkCases(), poolCases(), untidyCases())
 	files, _ := fs.Glob(scripts, "cases/*.txt") // embedded, so these cannot fail
 	for _, file := range files {
 		text, _ := scripts.ReadFile(file)
@@ -39,6 +39,7 @@ func Cases() []Case {
 // steps are the words that start a line in a case file. cases/README.md describes them.
 var steps = map[string]func(s *session, arg string){
 	"per":       func(s *session, arg string) { s.clause = strings.Fields(arg)[0] },
+	"uses":      (*session).uses,
 	"hello":     (*session).hello,
 	"-->":       func(s *session, arg string) { s.send(arg) },
 	"<--":       func(s *session, arg string) { s.expect(strings.Split(arg, "\n")...) },

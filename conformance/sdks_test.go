@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,10 +22,21 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 // skips maps each case that a worker is expected to skip, or each capability whose cases it skips, to the explanation.
 type skips map[string]string
 
-// and returns both lists as one.
-func (s skips) and(more skips) skips {
+// because gives several cases one explanation.
+func because(why string, cases ...string) skips {
+	listed := skips{}
+	for _, name := range cases {
+		listed[name] = why
+	}
+	return listed
+}
+
+// and returns all the lists as one.
+func (s skips) and(more ...skips) skips {
 	all := maps.Clone(s)
-	maps.Copy(all, more)
+	for _, listed := range more {
+		maps.Copy(all, listed)
+	}
 	return all
 }
 
@@ -40,18 +52,41 @@ func requireSkips(t *testing.T, report *conformance.Report, listed skips) {
 	}
 }
 
+// requireNamesThePlace holds the SDKs to what VAL-3 only recommends.
+func requireNamesThePlace(t *testing.T, report *conformance.Report) {
+	i := slices.IndexFunc(report.Results, func(r conformance.Result) bool { return r.Case.Name == "values/buried" })
+	if buried := report.Results[i]; buried.Verdict == conformance.Passed {
+		assert.Contains(t, strings.Join(buried.Transcript, "\n"), "price")
+	}
+}
+
 func TestSDKsConform(t *testing.T) {
-	const longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
+	const (
+		longQueue = "the slots are the queue's 10,000 places, too many to fill; the short queue takes this case"
+		uncaught  = "nothing can catch a panic on a goroutine of the handler's own"
+	)
 	var (
-		forking   = skips{"pool": "it is no pool", "stored": "it is no pool"}
-		inProcess = forking.and(skips{"started": "its jobs run in its own process"})
-		phpLacks  = skips{"values/infinity": "the test worker lacks the kind", "values/buried": "the test worker lacks the kind"}
-		pool      = skips{
-			"nested":          "the pool hosts its jobs' nested jobs itself",
-			"started":         "a pool announces its jobs under the capability pool",
-			"stored":          "it has no durable queue; TestAQueueConforms takes these cases",
-			"shutdown/retire": "the pool replaces a worker that retires, and itself goes on",
-		}
+		noPool    = skips{"pool": "it is no pool", "stored": "it is no pool"}
+		inProcess = noPool.and(skips{"started": "its jobs run in its own process"})
+		slots     = skips{"untidy/chdir": "jobs that run at once share a directory"}
+		noFork    = skips{"untidy/fork": "the language cannot fork"}
+		noLeave   = skips{"untidy/left-while-busy": uncaught, "untidy/left-while-idle": uncaught}
+		unnested  = because("the test worker lacks the nest_ methods", "items/deep-item", "limits/deep-details", "limits/deep-fields")
+		phpLacks  = because("the test worker lacks the method or the kind", "values/infinity", "values/buried",
+			"untidy/fork", "untidy/inherited", "untidy/quit", "untidy/chdir", "untidy/closed-stdio", "untidy/closed-streams",
+			"untidy/left-while-busy", "untidy/left-while-idle", "items/reused-buffer", "items/reused-base64")
+		pool = slots.and(skips{
+			"nested":                  "the pool hosts its jobs' nested jobs itself",
+			"started":                 "a pool announces its jobs under the capability pool",
+			"stored":                  "it has no durable queue; TestAQueueConforms takes these cases",
+			"shutdown/retire":         "the pool replaces a worker that retires, and itself goes on",
+			"pipes/stdout-given-back": "its handlers print to its workers' streams",
+		})
+
+		golang = unnested.and(noFork, noLeave)
+		node   = unnested.and(noFork)
+		python = unnested
+		php    = unnested.and(phpLacks)
 	)
 	wproto := build(t, "cmd/wproto")
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
@@ -60,32 +95,27 @@ func TestSDKsConform(t *testing.T) {
 		command []string
 		skips   skips
 	}{
-		{"go", testkit.Go(t, 1), inProcess},
-		{"go with four slots", testkit.Go(t, 4), inProcess},
-		{"php", testkit.PHP(t), inProcess.and(phpLacks)},
-		{"php with fibers", append(testkit.PHP(t), "fibers"), inProcess.and(phpLacks)},
-		{"php isolated", append(testkit.PHP(t), "isolate"), forking.and(phpLacks).and(skips{
-			"shutdown/retire": "each job has its own child, so none spoils the worker",
-		})},
-		{"php without ffi and pcntl", bare, inProcess.and(phpLacks)},
-		{"node", testkit.Node(t), inProcess},
-		{"node with four slots", append(testkit.Node(t), "4"), inProcess},
-		{"python", testkit.Python(t), inProcess},
-		{"python with async handlers", append(testkit.Python(t), "async"), inProcess},
-		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), pool.and(skips{
-			"handshake/slots":     longQueue,
-			"cancel/waiting":      longQueue,
-			"tickets/cancelled":   longQueue,
-			"tickets/reply-first": longQueue,
-			"tickets/waiting":     longQueue,
-		})},
-		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), pool.and(phpLacks)},
+		{"go", testkit.Go(t, 1), golang.and(inProcess)},
+		{"go with four slots", testkit.Go(t, 4), golang.and(inProcess, slots)},
+		{"php", testkit.PHP(t), php.and(inProcess)},
+		{"php with fibers", append(testkit.PHP(t), "fibers"), php.and(inProcess, slots)},
+		{"php isolated", append(testkit.PHP(t), "isolate"), php.and(noPool,
+			because("each job has its own child, so none spoils the worker", "shutdown/retire"))},
+		{"php without ffi and pcntl", bare, php.and(inProcess)},
+		{"node", testkit.Node(t), node.and(inProcess)},
+		{"node with four slots", append(testkit.Node(t), "4"), node.and(inProcess, slots)},
+		{"python", testkit.Python(t), python.and(inProcess)},
+		{"python with async handlers", append(testkit.Python(t), "async"), python.and(inProcess)},
+		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), golang.and(pool,
+			because(longQueue, "handshake/slots", "cancel/waiting", "tickets/cancelled", "tickets/reply-first", "tickets/waiting"))},
+		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), php.and(pool)},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
 			report := conformance.Test(t, conformance.Options{Command: sdk.command}, conformance.Full)
 			assert.Equal(t, conformance.Full, report.Level)
 			assert.Empty(t, report.UnknownCapabilities)
 			requireSkips(t, report, sdk.skips)
+			requireNamesThePlace(t, report)
 		})
 	}
 }

@@ -35,6 +35,7 @@ type session struct {
 	welcome   protocol.Welcome
 	calls     uint64
 	asked     []int64 // the ids of the worker's own requests
+	optional  string  // the test method that the case uses and a worker may lack, if any
 	lineLimit int     // as the handshake set it, or 0
 	ended     bool    // the case has seen to the worker's end itself
 }
@@ -119,6 +120,9 @@ func (s *session) moot(reason string) {
 	s.result.Verdict, s.result.Reason, s.result.moot = Skipped, reason, true
 	panic(settled{})
 }
+
+// uses makes the case moot if the worker turns out to lack that test method.
+func (s *session) uses(method string) { s.optional = method }
 
 func (s *session) note(format string, args ...any) {
 	s.result.Transcript = append(s.result.Transcript, shown(fmt.Sprintf(format, args...)))

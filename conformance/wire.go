@@ -126,6 +126,9 @@ func (s *session) take(line, rest []byte) *message {
 	if slices.ContainsFunc(parts, func(part any) bool { return !wellFormed(part) }) {
 		s.failUnder("JOB-1", `a reply with "jsonrpc":"2.0", an id, and either a result or an error with a code and a message`, m.line)
 	}
+	if s.optional != "" && m.is(`{"error":{"code":-32601}}`) {
+		s.moot(fmt.Sprintf("the worker lacks the test method %s, which no level needs", s.optional))
+	}
 	return m
 }
 

@@ -147,6 +147,7 @@ func sendOrDelay(delay bool, send func()) {
 func answerBatch(batch []*message) {
 	var lines [][]byte
 	for _, m := range batch {
+		m.inBatch = true
 		if f, due := run(m, false); due {
 			lines = append(lines, f.line)
 		}
@@ -162,6 +163,7 @@ func run(m *message, withBlobs bool) (frame, bool) {
 	bad := m.refusal
 	isJob := !strings.HasPrefix(m.method, "rpc.") || m.method == "rpc.run"
 	ticketed := has["tickets"] && (isJob && integer(m.id) > 0 || on("TKT-5/ticket-for-all"))
+	ticketed = ticketed && (!m.inBatch || !on("TKT-9/batch-takes-none"))
 	switch {
 	case bad != nil:
 	case m.method == "rpc.initialize":
@@ -175,6 +177,7 @@ func run(m *message, withBlobs bool) (frame, bool) {
 	default:
 		update(func() { running = m })
 		result, bad = perform(m)
+		bad = blameLeftWork(m, bad)
 		update(func() { running, retiring = nil, retiring || terminated && !on("STOP-1/starts-more-jobs") })
 		if ticketed && on("TKT-2/ticket-after-job") {
 			takeTicket(integer(m.id))
@@ -211,7 +214,7 @@ func reply(m *message, result any, bad *failure, withBlobs bool) frame {
 			fields["id"] = int32(integer(number))
 		}
 	}
-	if retiring && bad != notStarted && !on("STOP-4/does-not-say") {
+	if retiring && (bad != notStarted || leftWork) && !on("STOP-4/does-not-say") {
 		fields["meta"] = object{"retire": true}
 	}
 	if bad == nil {

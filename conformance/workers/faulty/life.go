@@ -43,9 +43,11 @@ func handshake(m *message) {
 	}
 	offered, _ := params["capabilities"].([]any)
 	listed := []any{}
-	for _, name := range append([]string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs", "nested", "bulk"}, extras...) {
+	for _, name := range []string{"pipes", "tickets", "cancel", "items", "progress", "log", "output", "blobs", "nested", "bulk", "started", "pool", "stored"} {
 		usable := slices.Contains(offered, any(name)) || name == "cancel" && on("INIT-9/lists-unoffered")
 		switch name {
+		case "started", "pool", "stored":
+			usable = usable && manner(name)
 		case "pipes":
 			usable = usable && (isOurs(4) && isOurs(5) || on("PIPE-1/assumes-descriptors"))
 		case "tickets":
@@ -62,7 +64,7 @@ func handshake(m *message) {
 	}
 	if slices.ContainsFunc(offered, func(name any) bool {
 		_, known := has[fmt.Sprint(name)]
-		return !known && name != "pool" && name != "started" && name != "stored" && on("INIT-4/refuses-unknown-capability")
+		return !known && on("INIT-4/refuses-unknown-capability")
 	}) {
 		os.Exit(76)
 	}
@@ -84,11 +86,20 @@ func handshake(m *message) {
 	}
 }
 
-func shutDown() {
+func runShutdownCode() {
 	options, _ := args.(object)
-	if path, ok := options["shutdown_file"].(string); ok && appendLine(path, "shutdown") != nil {
+	path, wanted := options["shutdown_file"].(string)
+	if !wanted {
+		return
+	}
+	err := appendLine(path, "shutdown")
+	if err != nil {
 		os.Exit(70)
 	}
+}
+
+func shutDown() {
+	runShutdownCode()
 	if on("JOB-8/lingers") {
 		await(func() bool { return terminated })
 	}

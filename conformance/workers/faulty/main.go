@@ -4,6 +4,9 @@
 //	faulty                    a correct worker
 //	faulty JOB-2/float-id     one with that fault; a switch starts with the clause that it breaks
 //	faulty "" pool stored     a correct one that also lists those, of started, pool and stored
+//	faulty "" retires         a correct one that retires after an untidy job; with "exits", by exiting where it can
+//	faulty "" minimal         a correct one without the optional test methods and kinds. It refuses an unknown kind; with
+//	                          "defaults" too it takes that for utf8, and with "returns-null" it returns null
 //	faulty list               prints the switches
 package main
 
@@ -27,6 +30,9 @@ var (
 
 // on reports whether a fault is switched on. Calling it with a literal is all that it takes to add a switch.
 func on(fault string) bool { return fault == chosen }
+
+// manner reports whether the worker was asked for one of the variations that the spec allows.
+func manner(name string) bool { return slices.Contains(extras, name) }
 
 func switches() (names []string) {
 	call := regexp.MustCompile(`\bon\("([^"]+)"\)`)

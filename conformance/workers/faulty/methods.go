@@ -163,12 +163,26 @@ func (m *message) emit(stdout, stderr string) {
 		m.relay("stdout", stdout)
 		m.relay("stderr", stderr)
 	} else if !on("OUTP-2/never-flushes") {
-		_, _ = pick(has["pipes"] || on("PIPE-3/prints-to-wire"), os.Stdout, os.Stderr).WriteString(stdout)
+		_, _ = pick(has["pipes"] && !on("PIPE-4/keeps-stdout") || on("PIPE-3/prints-to-wire"), os.Stdout, os.Stderr).WriteString(stdout)
 		_, _ = os.Stderr.WriteString(stderr)
 	}
 }
 
+func nest(depth int64) []any {
+	value := []any{}
+	for range depth - 1 {
+		value = []any{value}
+	}
+	return value
+}
+
 func unencodable(kind string) (any, *failure) {
+	if manner("minimal") && kind != "nan" && kind != "error" {
+		kind = pick(kind == "utf8" || manner("defaults"), "utf8", "other "+kind)
+		if kind != "utf8" && manner("returns-null") {
+			return nil, nil
+		}
+	}
 	switch kind {
 	case "nan":
 		return math.NaN(), nil
@@ -186,12 +200,19 @@ func unencodable(kind string) (any, *failure) {
 
 func call(m *message) (any, *failure) {
 	signature, known := methods[m.method]
+	optional := !known && !manner("minimal")
+	if optional {
+		signature, known = optionalMethods[m.method]
+	}
 	if !known {
 		return nil, &failure{code: pick[int64](on("JOB-4/wrong-code"), -32000, -32601), text: "method not found: " + m.method}
 	}
 	p, bad := bind(signature, rewrite(m.params, m.arrive))
 	if bad != nil {
 		return nil, bad
+	}
+	if optional {
+		return m.callOptional(p)
 	}
 	num := func(name string) int64 { n, _ := p[name].(int64); return n }
 	text := func(name string) string { s, _ := p[name].(string); return s }
@@ -210,12 +231,11 @@ func call(m *message) (any, *failure) {
 	case "repeat":
 		return strings.Repeat(text("text"), int(num("count"))), nil
 	case "nest":
-		nest := []any{}
-		for range num("depth") - 1 {
-			nest = []any{nest}
-		}
-		return nest, nil
+		return nest(num("depth")), nil
 	case "print":
+		if streamsClosed {
+			return "printed", pick(on("PROC-5/prints-nowhere"), nil, raise("the stream is closed", 0, false))
+		}
 		m.emit(strings.Repeat(text("stdout"), int(num("count"))), strings.Repeat(text("stderr"), int(num("count"))))
 		return "printed", nil
 	case "write":

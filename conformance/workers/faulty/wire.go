@@ -33,6 +33,7 @@ type message struct {
 	blobs   map[string][]byte
 	refusal *failure
 	batch   []*message
+	inBatch bool
 	answer  object // the whole of a reply to a nested job
 
 	cancelled bool  // under mu
@@ -285,10 +286,14 @@ func encode(fields object, withBlobs bool) (frame, *failure) {
 	}
 	f.line = bytes.TrimSuffix(line.Bytes(), []byte("\n"))
 	params, _ := fields["params"].(object)
+	itemDepth := depth(params["value"])
+	if fields["method"] == "rpc.item" {
+		itemDepth = pick(on("ITEM-5/no-depth-limit"), 0, pick(on("ITEM-5/counts-envelope"), depth(fields), itemDepth))
+	}
 	for name, size := range map[string]int64{
 		"line":  pick(on("LIM-2/no-line-limit"), 0, int64(len(f.line))),
 		"blob":  pick(on("LIM-2/no-blob-limit"), 0, int64(len(f.blobs))),
-		"depth": pick(on("LIM-2/no-depth-limit"), 0, max(depth(fields["result"]), depth(params["value"]))),
+		"depth": pick(on("LIM-2/no-depth-limit"), 0, max(depth(fields["result"]), itemDepth)),
 	} {
 		if size > limits[name] {
 			bad = &failure{code: -32043, text: overLimit(name)}
