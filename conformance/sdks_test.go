@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +19,9 @@ import (
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
+
+// patience is the time for one case, which includes starting an interpreter on a busy machine.
+const patience = time.Minute
 
 // skips maps each case that a worker is expected to skip, or each capability whose cases it skips, to the explanation.
 type skips map[string]string
@@ -111,7 +115,7 @@ func TestSDKsConform(t *testing.T) {
 		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), php.and(pool)},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
-			report := conformance.Test(t, conformance.Options{Command: sdk.command}, conformance.Full)
+			report := conformance.Test(t, conformance.Options{Command: sdk.command, Timeout: patience}, conformance.Full)
 			assert.Equal(t, conformance.Full, report.Level)
 			assert.Empty(t, report.UnknownCapabilities)
 			requireSkips(t, report, sdk.skips)
@@ -128,7 +132,7 @@ func TestAQueueConforms(t *testing.T) {
 	defer consumer.Wait()
 	defer consumer.Process.Kill()
 
-	opts := conformance.Options{Command: append([]string{wproto, "serve"}, queue...), Run: regexp.MustCompile("^(stored|pool)/")}
+	opts := conformance.Options{Command: append([]string{wproto, "serve"}, queue...), Run: regexp.MustCompile("^(stored|pool)/"), Timeout: patience}
 	requireSkips(t, conformance.Test(t, opts, conformance.Full), skips{"pool": "its jobs run elsewhere"})
 }
 
