@@ -49,7 +49,8 @@ func TestMapStaysWithinItsWindowAndStopsItsJobsOnExit(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := &manual{}
 			go func() { r.submitted()[0].echo() }()
-			for range wproto.Map[any](t.Context(), r, "m", counting, wproto.WithWindow(option)) {
+			for _, err := range wproto.Map[any](t.Context(), r, "m", counting, wproto.WithWindow(option)) {
+				require.NoError(t, err)
 				assert.Len(t, r.submitted(), 1+window)
 				break
 			}
@@ -70,7 +71,8 @@ func TestMapLooksLessFarAheadOfLargeParams(t *testing.T) {
 			assert.Len(t, jobs, 256)
 			jobs[0].fail(protocol.CodeHandler)
 		}()
-		for range wproto.Map[any](t.Context(), r, "m", slices.Values(slices.Repeat([]wproto.Payload{large}, 1000))) {
+		for _, err := range wproto.Map[any](t.Context(), r, "m", slices.Values(slices.Repeat([]wproto.Payload{large}, 1000))) {
+			require.NoError(t, err)
 			assert.Len(t, r.submitted(), 257)
 			break
 		}

@@ -56,7 +56,7 @@ func TestWorkersOutliveTheThreadThatMadeThePool(t *testing.T) {
 	pid := testkit.Call[int](t, pool, "pid")
 	for range 100 { // ends whichever other thread did the fork
 		go func() { runtime.LockOSThread(); made <- nil }()
-		<-made
+		require.NoError(t, <-made)
 	}
 	testkit.Call[any](t, pool, "sleep", 20)
 	assert.Equal(t, pid, testkit.Call[int](t, pool, "pid"))

@@ -59,12 +59,11 @@ func (p *progress) count(status wproto.Status, offset int64) {
 }
 
 func (p *progress) counts() string {
-	var counts strings.Builder
-	counts.WriteString(fmt.Sprintf("%d completed", p.completed))
+	counts := fmt.Sprintf("%d completed", p.completed)
 	for _, status := range slices.Sorted(maps.Keys(p.others)) {
-		counts.WriteString(fmt.Sprintf(", %d %s", p.others[status], status))
+		counts += fmt.Sprintf(", %d %s", p.others[status], status)
 	}
-	return counts.String()
+	return counts
 }
 
 func (p *progress) draw() {

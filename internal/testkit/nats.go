@@ -19,7 +19,7 @@ import (
 )
 
 // natsTool is the directory under $TOOLS in which the Makefile installs the server.
-const natsTool = "nats-server-v2.15.3"
+const natsTool = "nats-server-v2.15.4"
 
 // NATSServer is a real nats-server with JetStream, on a loopback port.
 type NATSServer struct {
