@@ -26,6 +26,13 @@ class UntidyTest(unittest.TestCase):
         self.assertRegex(host.output, f"the worker retires, since .*{reason}")
         self.assertNotEqual(host.result("pid"), pid)
 
+    def run_by_hand(self, request):
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile(buffering=0) as requests:
+            requests.write(request)
+            requests.seek(0)
+            command, env = [sys.executable, HERE / "untidy_worker.py"], {"PYTHONPATH": str(HERE.parent)}
+            return subprocess.run(command, stdin=requests, capture_output=True, cwd=folder, env=env, timeout=120)
+
     def test_forks_a_child_that_leaves_the_handler(self):
         host = Host(self)
         pid = host.result("pid")
@@ -94,11 +101,12 @@ def sums():
             self.assertIn(text, error["message"])
 
     def test_exits_with_live_threads_and_no_host_to_kill_it(self):
-        host = Host(self)
         request = b'{"jsonrpc":"2.0","id":1,"method":"plain","params":["exit_with_threads","sys.exit(3)"]}\n'
-        command = [sys.executable, HERE / "untidy_worker.py"]
-        options = {"cwd": host.folder, "env": {"PYTHONPATH": str(HERE.parent)}, "timeout": 120}
-        self.assertEqual(subprocess.run(command, input=request, capture_output=True, **options).returncode, 3)
+        self.assertEqual(self.run_by_hand(request).returncode, 3)
+
+    def test_awaits_with_requests_from_a_file(self):
+        request = b'{"jsonrpc":"2.0","id":1,"method":"async","params":["use_shared_client",3]}\n'
+        self.assertIn(b'"result":[9,false]', self.run_by_hand(request).stdout)
 
     def test_raises_what_is_no_exception(self):
         host = Host(self)

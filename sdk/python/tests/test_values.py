@@ -162,7 +162,7 @@ class ValuesTest(unittest.TestCase):
     def test_raises_an_odd_exception(self):
         class Unprintable(Exception):
             def __str__(self):
-                raise TypeError
+                raise SystemExit
 
         class Forgetful(Error):
             def __init__(self):

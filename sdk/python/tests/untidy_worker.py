@@ -108,7 +108,7 @@ def state():
     }
 
 
-SLOWLY = "; time.sleep(0.005)"  # a change that no watched function makes is found by the clock
+SLOWLY = "; time.sleep(0.005)"  # a change that no watched function makes is undone only every 2 ms
 CHANGES = {
     "chdir": "os.chdir('/')",
     "imported chdir": "chdir('/')",

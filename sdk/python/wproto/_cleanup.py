@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from time import monotonic
+from typing import Any
 
 from ._errors import clean
 from ._leftovers import Services, Threads
@@ -33,12 +34,11 @@ class Cleanup:
         self._stdin, self._stdout, self._stderr = sys.stdin, sys.stdout, sys.stderr
         self.next_sweep = 0.0
 
-    def end_job(self, method: str) -> None:
+    def end_job(self, request: dict[str, Any]) -> None:
         """Runs before each reply, and flushes the job's output."""
-        replaced = sys.stdout is not self._stdout or sys.stderr is not self._stderr or sys.stdin is not self._stdin
         if self.touched:
-            self._end_work(method)
-        if not replaced and not self.touched:
+            self._end_work(request)
+        if not self.touched and sys.stdout is self._stdout and sys.stderr is self._stderr and sys.stdin is self._stdin:
             try:
                 self._stdout.flush()
                 self._stderr.flush()
@@ -46,19 +46,19 @@ class Cleanup:
             except Exception:
                 pass  # the job closed a stream or its descriptor, or nothing reads it
         if self.process:
-            self._attempt(self.process.restore_streams, f"a job of {method}")
+            self._attempt(self.process.restore_streams, _who(request))
         flush_all()
         self.touched.clear()
 
     def sweep(self) -> None:
-        """Runs after a reply, once `next_sweep` has passed."""
+        """Runs before a job, once `next_sweep` has passed."""
         self.next_sweep = monotonic() + _SWEEP_EVERY
-        if self.process and not self._attempt(self.process.restore_files, "a job"):
+        if self.process and not self._attempt(self.process.restore_files, "an earlier job"):
             self.next_sweep = float("inf")
 
-    def _end_work(self, method: str) -> None:
+    def _end_work(self, request: dict[str, Any]) -> None:
         left: list[str] = []
-        process, loop, threads, who = self.process, self.loop, self._threads, f"a job of {method}"
+        process, loop, threads, who = self.process, self.loop, self._threads, _who(request)
         if process:
             self._attempt(process.restore_signals, who)  # first, since an alarm could go off in a wait below
         if loop:
@@ -77,3 +77,7 @@ class Cleanup:
             self._retire(f"what {who} did cannot be undone: {clean(error) or type(error).__name__}")
             return False
         return True
+
+
+def _who(request: dict[str, Any]) -> str:
+    return f"a job of {request.get('method')}"

@@ -20,7 +20,7 @@ _NOT_SHAPE = bytes(set(range(256)) - set(b'[]{}"'))
 _USUAL_DEPTH = 32
 _LONG_LINE = 1 << 14
 # Finds a key that may not have been a string, and is not its object's first. Only such a key can repeat another.
-_find_odd_key = re.compile(rb',"[-0-9tfn](?:[-+.0-9e]*|rue|alse|ull)":').search
+_find_odd_key = re.compile(rb',"(?:[-0-9][-+.0-9e]*+|true|false|null)":').search
 
 
 class Codec:
@@ -69,7 +69,9 @@ class Codec:
     def encode(self, value: Any, root: str = "result", around: int = 0) -> tuple[bytes, Blobs | None]:
         """Returns a value's JSON and its blobs. Errors call it `root`. `around` levels of depth are already spent."""
         try:
-            data = "".join(self._encode(value, 0)).encode()
+            (text,) = self._encode(value, 0)
+            data = text.encode()
+            del text  # it can be large
         except BaseException as error:
             self._blobs = {}
             if not isinstance(error, ValueError | TypeError | RecursionError):
@@ -86,6 +88,9 @@ class Codec:
         if _find_odd_key(data) and _mixes_keys(value) and (fault := find_fault(value, root)):
             raise _no_json_form(fault)
         return data, blobs
+
+    def encode_id(self, number: Any) -> bytes:
+        return b"%d" % number if type(number) is int else self.encode(number)[0]
 
     def message(self, members: dict[str, Any]) -> Frame:
         data, blobs = self.encode({"jsonrpc": "2.0", **members}, "", around=-1)
@@ -148,9 +153,9 @@ class Codec:
         return ref
 
 
-def _encoder(default: Callable[[Any], Any], sort_keys: bool) -> Callable[[Any, int], list[str]]:
+def _encoder(default: Callable[[Any], Any], sort_keys: bool) -> Callable[[Any, int], tuple[str]]:
     """JSONEncoder.encode builds this anew for each value, which takes longer than encoding a small one."""
-    make: Callable[..., Callable[[Any, int], list[str]]] = vars(json.encoder)["c_make_encoder"]
+    make: Callable[..., Callable[[Any, int], tuple[str]]] = vars(json.encoder)["c_make_encoder"]
     return make(None, default, json.encoder.encode_basestring, None, ":", ",", sort_keys, False, False)
 
 

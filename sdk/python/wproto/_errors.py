@@ -103,7 +103,7 @@ def clean(value: object) -> str:
     """Returns text that UTF-8 can hold."""
     try:
         return str(value).encode(errors="backslashreplace").decode()
-    except Exception:
+    except BaseException:
         return f"<unprintable {type(value).__name__}>"
 
 

@@ -19,10 +19,10 @@ class Items:
         self._streams = type(credit) is int and job._can("items")
         if self._streams:
             job._credit += credit
+            number = self._codec.encode_id(job._request["id"])
+            self._head = b'{"jsonrpc":"2.0","method":"rpc.item","params":{"id":%b,"value":' % number
         self._add = self._send if self._streams else self._collect
         self._around = 0 if self._streams else 1
-        number, _ = self._codec.encode(job._request.get("id"))
-        self._head = b'{"jsonrpc":"2.0","method":"rpc.item","params":{"id":%b,"value":' % number
         self._next_look = 0.0
         self._list = bytearray()
         self._blobs: Blobs = {}

@@ -1,6 +1,7 @@
 """The worker's one event loop, on which async handlers and hooks run."""
 
 import asyncio
+import contextlib
 import contextvars
 import weakref
 from collections.abc import Awaitable, Callable, Hashable
@@ -21,6 +22,7 @@ class Loop:
     def __init__(self, channel: Channel, touched: set[str], services: Services, retire: Callable[[str], None]) -> None:
         self._channel, self._touched, self._services, self._retire = channel, touched, services, retire
         self._loop = loop = asyncio.new_event_loop()
+        self._listening = False
         self._mark: object = None  # stands for the running job in _owner, once it has used the loop
         self._calls: set[object] = set()  # of the running job, that other threads have yet to finish
         self._earlier: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()  # tasks that outlived their jobs
@@ -33,7 +35,7 @@ class Loop:
 
     def complete(self, awaitable: Awaitable[Any], job: Job | None = None) -> Any:
         """Runs an awaitable to its end. With a job, its cancellation cancels the task."""
-        loop, channel, wire = self._loop, self._channel, self._channel.wire
+        loop, channel = self._loop, self._channel
         if self._mark is None and channel.running and channel.running._started:
             self._mark = object()
             self._touched.add("loop")
@@ -44,16 +46,13 @@ class Loop:
             return self._finish(task, raised)
 
         def watch() -> None:
-            if wire.ended and wire.source in watched:
-                loop.remove_reader(wire.source)
             if job._cancelled:
                 channel.on_input.discard(watch)
                 loop.call_soon(task.cancel)
 
+        if not self._listening:
+            self._listen()
         channel.on_input.add(watch)
-        watched = [wire.alarm] if wire.ended else [wire.alarm, wire.source]
-        for descriptor in watched:
-            loop.add_reader(descriptor, channel.receive, 0)
         try:
             watch()
             return self._finish(task, raised)
@@ -63,8 +62,6 @@ class Loop:
             raise
         finally:
             channel.on_input.discard(watch)
-            for descriptor in watched:
-                loop.remove_reader(descriptor)
 
     def end_job(self) -> list[str]:
         """Cancels the work that the job left behind, and returns the names of what a later job could miss or meet."""
@@ -82,6 +79,21 @@ class Loop:
         if not self.closed:
             self._loop.run_until_complete(self._loop.shutdown_asyncgens())
             self._loop.close()
+
+    def _listen(self) -> None:
+        """Has the loop read the wire from now on. It waits for the first job, since the handshake can move the wire."""
+        wire = self._channel.wire
+
+        def receive() -> None:
+            self._channel.receive(0)
+            if wire.ended:
+                self._loop.remove_reader(wire.source)
+
+        self._listening = True
+        self._loop.add_reader(wire.alarm, self._channel.receive, 0)
+        if not wire.ended:
+            with contextlib.suppress(PermissionError):  # the requests come from a regular file, which epoll refuses
+                self._loop.add_reader(wire.source, receive)
 
     async def _guard(self, awaitable: Awaitable[Any], raised: list[BaseException]) -> Any:
         """Keeps a forked child from going back to the loop, whose tasks and selector are its parent's.

@@ -27,7 +27,7 @@ class Method:
         self._positional = [p.name for p in self._named.values() if p.kind != p.KEYWORD_ONLY]
         self._kinds = {p.kind for p in self._all}
         # Params that have exactly these names and types need no binding.
-        self._exact = {name: p.annotation for name, p in self._named.items()}
+        self._exact = [(name, p.annotation) for name, p in self._named.items()]
         direct = len(self._named) == len(self._all) and Parameter.POSITIONAL_ONLY not in self._kinds
         self._direct_count = len(self._all) if direct else -1
 
@@ -42,9 +42,8 @@ class Method:
 
     def call(self, params: Any, job: Job) -> Any:
         if type(params) is dict and len(params) == self._direct_count:
-            exact = self._exact
-            for name, value in params.items():
-                if (wanted := exact.get(name)) is not type(value) and wanted is not Parameter.empty:
+            for name, wanted in self._exact:
+                if name not in params or (wanted is not type(params[name]) and wanted is not Parameter.empty):
                     break
             else:
                 return self.handler(**params)

@@ -61,7 +61,7 @@ class Session:
 
     def serve(self) -> int:
         """Answers requests until the input ends or SIGTERM comes, and returns the exit status."""
-        channel, wire, queue, cleanup = self.channel, self._wire, self.channel.queue, self._cleanup
+        channel, wire, queue = self.channel, self._wire, self.channel.queue
         while not self._exit_status:
             if queue:
                 entry = queue.popleft()
@@ -73,8 +73,6 @@ class Session:
                 del entry, line, blobs  # they can be large, and the next job a long time coming
                 if self.exit:
                     raise self.exit
-                if monotonic() >= cleanup.next_sweep:
-                    cleanup.sweep()
             elif wire.ended or self.terminated:
                 return self.stop()
             else:
@@ -101,8 +99,11 @@ class Session:
 
     def answer(self, job: Job) -> Frame:
         """Runs a request, and returns its reply, which is empty for a notification."""
-        request, channel = job._request, self.channel
+        request, channel, cleanup = job._request, self.channel, self._cleanup
         number = request.get("id")
+        now = monotonic()
+        if now >= cleanup.next_sweep:
+            cleanup.sweep()
         channel.running = job
         failure = None
         try:
@@ -122,7 +123,8 @@ class Session:
                 self._take_ticket(number)
             if not self._started:
                 self.start(None)
-                self._cleanup.claim_process()
+                cleanup.claim_process()
+            job._started = now
             data, blobs = self._run(method, job)
         except _BadTicket:
             raise SystemExit(76) from None
@@ -131,7 +133,7 @@ class Session:
         channel.running = None
         if channel.shared:
             channel.end_job()
-        self._cleanup.end_job(request.get("method", ""))
+        cleanup.end_job(request)
         if failure:
             return self._error_reply(number, failure) if "id" in request else _NO_REPLY
         if type(number) is int and not blobs and not self._retired and len(data) < self._codec.line - 80:
@@ -147,7 +149,6 @@ class Session:
         return (b"[%b]\n" % b",".join(replies), None) if replies else _NO_REPLY
 
     def _run(self, method: Method, job: Job) -> tuple[bytes, Blobs | None]:
-        job._started = monotonic()
         try:
             if self._app.before_job:
                 for hook in self._app.before_job:
@@ -224,8 +225,7 @@ class Session:
             return self._error_reply(number, errors.to_wire(refusal))
 
     def _reply(self, number: Any, member: bytes, data: bytes, blobs: Blobs | None = None) -> Frame:
-        spelled = str(number).encode() if type(number) is int else self._codec.encode(number)[0]
-        head = b"".join((b'{"jsonrpc":"2.0","id":', spelled, member, data))
+        head = b"".join((b'{"jsonrpc":"2.0","id":', self._codec.encode_id(number), member, data))
         return self._codec.frame(head + b',"meta":{"retire":true}' if self._retired else head, blobs)
 
     def _error_reply(self, number: Any, error: dict[str, Any]) -> Frame:
