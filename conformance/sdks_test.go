@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -129,8 +130,10 @@ func TestAQueueConforms(t *testing.T) {
 	wproto, queue := build(t, "cmd/wproto"), []string{"--nats", testkit.NATS(t).URL, "--queue", "jobs"}
 	consumer := exec.Command(wproto, slices.Concat([]string{"consume", "-j", "1"}, queue, []string{"--"}, testkit.Go(t, 1))...)
 	require.NoError(t, consumer.Start())
-	defer consumer.Wait()
-	defer consumer.Process.Kill()
+	defer func() {
+		assert.NoError(t, consumer.Process.Signal(syscall.SIGTERM))
+		assert.NoError(t, consumer.Wait())
+	}()
 
 	opts := conformance.Options{Command: append([]string{wproto, "serve"}, queue...), Run: regexp.MustCompile("^(stored|pool)/"), Timeout: patience}
 	requireSkips(t, conformance.Test(t, opts, conformance.Full), skips{"pool": "its jobs run elsewhere"})
