@@ -128,9 +128,8 @@ func quitHandler(s *session) {
 	if m != nil && (!m.is(failed) || m.is(`{"error":{"code":-32040}}`)) {
 		s.fail("an error that says that the job ran, or the worker's exit", m.line)
 	}
-	s.closeInput()
-	s.silence()
-	s.ended = true
+	// The host kills a retired worker that lingers. Any other that has answered must go on.
+	s.ended = m == nil || m.is(retiring)
 }
 
 func changedDirectory(s *session) {
