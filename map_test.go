@@ -72,7 +72,7 @@ func TestMapLooksLessFarAheadOfLargeParams(t *testing.T) {
 			jobs[0].fail(protocol.CodeHandler)
 		}()
 		for _, err := range wproto.Map[any](t.Context(), r, "m", slices.Values(slices.Repeat([]wproto.Payload{large}, 1000))) {
-			require.NoError(t, err)
+			require.ErrorIs(t, err, wproto.ErrFailed)
 			assert.Len(t, r.submitted(), 257)
 			break
 		}

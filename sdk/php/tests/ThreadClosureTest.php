@@ -36,6 +36,15 @@ final class ThreadClosureTest extends ThreadCase
         $this->assertSame([[1, 2, 3, 4, 'a', 'b'], 'nm', 5], [$distinct, $nested, $same]);
     }
 
+    public function testAClosureThatALibrarySerializesTravelsToo(): void
+    {
+        $this->assertSame([42], $this->script(self::APPLY . <<<'PHP'
+            require_once $library = stream_resolve_include_path('Laravel/SerializableClosure/autoload.php');
+            Thread::setBootstrap($library);
+            say(far(new \Laravel\SerializableClosure\SerializableClosure(fn ($n) => 2 * $n), 21));
+            PHP));
+    }
+
     public function testClosuresGiveWhatTheyGiveInTheScript(): void
     {
         [$here, $there] = $this->script(self::APPLY . <<<'PHP'
