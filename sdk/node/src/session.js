@@ -224,6 +224,7 @@ export class Session {
 
   /** Gives queued jobs their turn while there are slots, and stops the worker when nothing is left to do. */
   #pump() {
+    let restored = false;
     while (this.#next < this.#queue.length && !this.#paused && this.running.size < this.slots) {
       const job = this.#queue[this.#next];
       if (this.#state === 'new' && !job.refusal) {
@@ -245,7 +246,9 @@ export class Session {
         this.#queue = this.#queue.slice(this.#next);
         this.#next = 0;
       }
+      if (!restored && this.#state === 'ready') this.guard?.restore();
       this.#begin(job);
+      restored = this.running.size === 0; // the end of a job restores too
     }
     const idle = this.running.size === 0 && this.#next === this.#queue.length;
     if (idle && (this.ended || this.#terminated) && (this.#state === 'new' || this.#state === 'ready')) void this.#shutDown();
@@ -253,7 +256,6 @@ export class Session {
 
   /** @param {Job} job */
   #begin(job) {
-    if (this.#state === 'ready') this.guard?.restore();
     try {
       if (!this.#admit(job)) return;
     } catch (error) {

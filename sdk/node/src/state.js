@@ -40,7 +40,6 @@ export class ProcessState {
     const stdout = this.#stdout, stderr = this.#stderr;
     while (stdout.writableCorked) stdout.uncork();
     while (stderr.writableCorked) stderr.uncork();
-    if (process.stdout !== stdout || process.stderr !== stderr) return 'a job replaced stdout or stderr';
     if (stdout.writableEnded || stderr.writableEnded) return 'a job ended stdout or stderr';
     const change = this.#change();
     if (!change) return undefined;

@@ -122,7 +122,6 @@ const handlers = {
   removesAllListeners() { process.removeAllListeners(); },
   endsStdout() { process.stdout.end(); },
   endsStderr() { process.stderr.end(); },
-  replacesStdout() { Object.defineProperty(process, 'stdout', { value: undefined }); },
   async closesDescriptor() {
     closeSync(1);
     console.log('lost');
@@ -134,6 +133,12 @@ const handlers = {
     return sleep(600_000);
   },
   leaves: ([kind]) => strays[kind](nextJob.promise),
+  leavesChangeOfDirectory() {
+    setTimeout(() => {
+      process.chdir('/');
+      appendFileSync(join(home, 'changed'), '');
+    });
+  },
   leavesExit: () => void nextJob.promise.then(() => process.exit(3)),
   async meetsLeftovers() {
     const raised = once(process, 'uncaughtExceptionMonitor');

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
 import { Host, runTogether } from './host.js';
 
 const crashed = -32050;
@@ -80,7 +81,7 @@ for (const slots of [1, 4]) {
       });
     }
 
-    for (const method of ['endsStdout', 'endsStderr', 'replacesStdout', 'closesDescriptor', 'removesAllListeners']) {
+    for (const method of ['endsStdout', 'endsStderr', 'closesDescriptor', 'removesAllListeners']) {
       test(`${method} keeps its outcome, and has its worker replaced`, async () => {
         await using host = new Host(slots);
         const pid = await pidOf(host);
@@ -109,6 +110,13 @@ for (const slots of [1, 4]) {
         assert.match(host.log, /work that a job of leaves left behind.*stray/);
       });
     }
+
+    test('leaves a change of directory behind has it undone before the next job', async () => {
+      await using host = new Host(slots);
+      await host.call('leavesChangeOfDirectory');
+      while (!existsSync(join(host.directory, 'changed'))) await setTimeout(5);
+      assert.equal((await host.call('inspect')).directory, host.directory);
+    });
 
     test('leaves an exit behind fails no later job', async () => {
       await using host = new Host(slots);
