@@ -11,8 +11,7 @@ final class NestedTest extends TestCase
 {
     public function modes()
     {
-        $isolate = extension_loaded('ffi') && extension_loaded('pcntl') ? ['isolate' => ['isolate']] : [];
-        return ['default' => [''], 'fibers' => ['fibers']] + $isolate;
+        return ['default' => [''], 'isolate' => ['isolate'], 'fibers' => ['fibers']];
     }
 
     /** @dataProvider modes */
@@ -74,6 +73,7 @@ final class NestedTest extends TestCase
     /** @dataProvider modes */
     public function testEveryKindOfCallUnderARealHost($mode)
     {
+        Process::skipUnlessPossible([$mode]);
         $pool = new \Wproto\Pool([PHP_BINARY, __DIR__ . '/nesting.php', $mode], 1, flags: ['--allow-commands']);
         $this->assertSame([6, 90300, range(0, 2999), "a;b\n"], $pool->call('all', timeout: 20));
         $pool->close();

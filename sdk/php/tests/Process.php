@@ -25,9 +25,7 @@ final class Process
 
     public function __construct($script = self::STANDARD, $options = [], $socket = false, $args = [])
     {
-        foreach (in_array('isolate', $args, true) ? ['pcntl', 'ffi'] : [] as $name) {
-            extension_loaded($name) || Assert::markTestSkipped("Extension $name is required.");
-        }
+        self::skipUnlessPossible($args);
         $this->stderr = tmpfile();
         $fifo = sys_get_temp_dir() . '/wproto-' . bin2hex(random_bytes(8));
         posix_mkfifo($fifo, 0600);
@@ -42,6 +40,14 @@ final class Process
             ['pipe', 'w'],
         ], $this->pipes);
         [$this->in, $this->out] = $this->pipes;
+    }
+
+    /** Skips the test if this PHP lacks an extension that a worker with these arguments needs. */
+    public static function skipUnlessPossible($args)
+    {
+        foreach (in_array('isolate', $args, true) ? ['pcntl', 'ffi'] : [] as $name) {
+            extension_loaded($name) || Assert::markTestSkipped("Extension $name is required.");
+        }
     }
 
     public function __destruct()
