@@ -88,9 +88,9 @@ func TestSDKsConform(t *testing.T) {
 			"pipes/stdout-given-back": "its handlers print to its workers' streams",
 		})
 
-		golang = unnested.and(noFork, noLeave)
-		node   = unnested.and(noFork)
-		python = unnested
+		golang = noFork.and(noLeave)
+		node   = noFork
+		python = skips{}
 		php    = unnested.and(phpLacks)
 	)
 	wproto := build(t, "cmd/wproto")

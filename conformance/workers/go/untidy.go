@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"runtime"
@@ -44,4 +45,26 @@ func untidy(w *worker.Worker) {
 		}
 		return err
 	})
+	worker.HandleStream(w, "nest_item", func(_ context.Context, p nesting, send func(any) error) error { return send(p.value()) })
+	worker.Handle(w, "nest_log", func(ctx context.Context, p nesting) (any, error) {
+		worker.Logger(ctx).Error("nested", "value", p.value())
+		return nil, nil
+	})
+	worker.Handle(w, "nest_error", func(_ context.Context, p nesting) (any, error) {
+		return nil, &worker.Error{Err: errors.New("nested"), Details: p.value()}
+	})
+}
+
+type nesting struct{ Depth int }
+
+// value returns arrays nested that deep, or NaN for 0.
+func (n nesting) value() any {
+	if n.Depth == 0 {
+		return math.NaN()
+	}
+	value := []any{}
+	for range n.Depth - 1 {
+		value = []any{value}
+	}
+	return value
 }

@@ -97,4 +97,14 @@ method('reuse', { count: 'integer' }, function* ({ count }) {
   const buffer = Buffer.alloc(3);
   for (let i = 0; i < count; i++) yield buffer.fill(i);
 });
+const nested = (depth) => (depth ? JSON.parse('['.repeat(depth) + ']'.repeat(depth)) : NaN);
+method('nest_item', { depth: 'integer' }, function* ({ depth }) {
+  yield nested(depth);
+});
+method('nest_log', { depth: 'integer' }, ({ depth }, job) => {
+  job.log('error', 'nested', { value: nested(depth) });
+});
+method('nest_error', { depth: 'integer' }, ({ depth }) => {
+  throw new JobError('nested', { details: nested(depth) });
+});
 worker.run();

@@ -85,6 +85,21 @@ def nest(depth: int):
     return value
 
 
+@worker.handle
+def nest_item(depth: int):
+    yield nest(depth)
+
+
+@worker.handle
+def nest_log(job: Job, depth: int):
+    job.log("error", "nested", value=nest(depth) if depth else float("nan"))
+
+
+@worker.handle
+def nest_error(depth: int):
+    raise Error("nested", details=nest(depth) if depth else float("nan"))
+
+
 @worker.handle("print")
 def print_text(stdout: str = "", stderr: str = "", count: int = 1):
     for _ in range(count):

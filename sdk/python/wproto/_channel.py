@@ -47,13 +47,13 @@ class Channel:
         """Sends a notification about a job, from any thread, and tells whether it could."""
         codec = self.wire.codec if self.at_home() else self.wire.codec.copy()
         try:
-            frame = codec.message({"method": method, "params": params})
+            frame = codec.message({"method": method, "params": params}, envelope=2)
         except Refusal:
             if "fields" not in params:
                 return False
-            fields = {clean(name): codec.sendable(value, name, 2) for name, value in params["fields"].items()}
+            fields = {clean(name): codec.sendable(value, name, 1) for name, value in params["fields"].items()}
             try:
-                frame = codec.message({"method": method, "params": {**params, "fields": fields}})
+                frame = codec.message({"method": method, "params": {**params, "fields": fields}}, envelope=2)
             except Refusal:
                 return False
         self.shared = True

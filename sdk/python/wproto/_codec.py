@@ -92,11 +92,12 @@ class Codec:
     def encode_id(self, number: Any) -> bytes:
         return b"%d" % number if type(number) is int else self.encode(number)[0]
 
-    def message(self, members: dict[str, Any]) -> Frame:
-        data, blobs = self.encode({"jsonrpc": "2.0", **members}, "", around=-1)
+    def message(self, members: dict[str, Any], envelope: int = 1) -> Frame:
+        """Encodes a whole message. The depth limit leaves out its first `envelope` levels."""
+        data, blobs = self.encode({"jsonrpc": "2.0", **members}, "", around=-envelope)
         return self.frame(data[:-1], blobs)
 
-    def sendable(self, value: Any, root: str, around: int) -> Any:
+    def sendable(self, value: Any, root: str, around: int = 0) -> Any:
         """Returns the value, or a description of why it cannot be sent."""
         try:
             data, blobs = self.encode(value, root, around)

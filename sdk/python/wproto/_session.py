@@ -181,7 +181,7 @@ class Session:
         failure = errors.to_wire(error)
         data = failure.get("data", {})
         if "details" in data:
-            data["details"] = self._codec.sendable(data["details"], "details", 2)
+            data["details"] = self._codec.sendable(data["details"], "details")
         return failure
 
     def _retire(self, reason: str) -> None:
@@ -231,7 +231,7 @@ class Session:
     def _error_reply(self, number: Any, error: dict[str, Any]) -> Frame:
         for form in errors.shortened(error, self._codec.line):
             try:
-                return self._reply(number, _ERROR, *self._codec.encode(form))
+                return self._reply(number, _ERROR, *self._codec.encode(form, around=-2))  # the limit is for data.details
             except Refusal:
                 continue
         return _NOTHING_FITS, None
