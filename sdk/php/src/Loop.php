@@ -6,9 +6,11 @@ namespace Wproto;
 
 use Fiber;
 use Wproto\Exception\LoopException;
+use Wproto\Internal\Interruption;
 use Wproto\Internal\LoopSelect;
 use Wproto\Internal\LoopWait;
 use Wproto\Internal\Select;
+use Wproto\Internal\Tasks;
 use Wproto\Internal\TimerHeap;
 
 /**
@@ -25,7 +27,7 @@ final class Loop implements LoopInterface
     private bool $sorted = true;
     /** @var array<int, Fiber> by slot: deferred, and yet to have a step */
     private array $fresh = [];
-    /** @var array<int, int> the slot of each unfinished task; this and the next four are keyed by fiber object id */
+    /** @var array<int, int> the slot of each unfinished task; this and the next five are keyed by fiber object id */
     private array $slots = [];
     /** @var array<int, Fiber> the task whose slot each has borrowed */
     private array $lenders = [];
@@ -35,10 +37,16 @@ final class Loop implements LoopInterface
     private array $suspended = [];
     /** @var array<int, LoopWait> in any wait; this keeps the fiber alive */
     private array $parked = [];
+    /** @var array<int, true> those whose next step throws CancelledException into them */
+    private array $cancelled = [];
     /** @var array<int, float> by slot: when its sleep() ends */
     private array $sleeping = [];
     /** @var \WeakMap<Fiber, \Throwable> */
     private \WeakMap $failures;
+    /** Set for a worker's loop. */
+    private ?Tasks $tasks = null;
+    /** @var list<mixed>|null in a forked child, the parent's tasks: held, since PHP unwinds a fiber that it frees */
+    private ?array $inherited = null;
     private int $lastSlot = 0;
     private bool $running = false;
     private readonly TimerHeap $timers;
@@ -58,6 +66,7 @@ final class Loop implements LoopInterface
         if (!isset($this->slots[$id]) && !$fiber->isTerminated()) {
             $this->slots[$id] = ++$this->lastSlot;
             $this->fresh[$this->lastSlot] = $fiber;
+            $this->tasks?->adopt($fiber, $task);
         }
     }
 
@@ -148,6 +157,28 @@ final class Loop implements LoopInterface
         }
     }
 
+    /** @internal Makes this a worker's loop. */
+    public function supervise(Tasks $tasks): void
+    {
+        $this->tasks = $tasks;
+    }
+
+    /** @internal Ends the task's wait with CancelledException, or its next one if it is in none. */
+    public function cancel(Fiber $fiber): void
+    {
+        $id = \spl_object_id($fiber);
+        $this->cancelled[$id] = true;
+        if (isset($this->parked[$id])) {
+            $this->wake($this->parked[$id], false);
+        }
+    }
+
+    /** @internal Takes back a cancel() that has yet to reach the fiber with this id. */
+    public function pardon(int $id): void
+    {
+        unset($this->cancelled[$id]);
+    }
+
     /** @internal The running loop, if the current fiber is one of its tasks. */
     public static function current(): ?self
     {
@@ -224,6 +255,7 @@ final class Loop implements LoopInterface
 
     private function pass(): void
     {
+        $this->tasks?->check();
         if ($this->parked !== []) {
             $this->poll($this->ready === [] && $this->fresh === []);
         }
@@ -232,6 +264,10 @@ final class Loop implements LoopInterface
             \ksort($this->ready);
         }
         $fresh = $this->fresh;
+        if ($this->tasks !== null) {
+            $this->supervisedPass($this->tasks, $this->ready + $fresh);
+            return;
+        }
         // This is step() for a started fiber, inlined because it is the cost of next().
         foreach ($this->ready as $fiber) {
             try {
@@ -246,6 +282,39 @@ final class Loop implements LoopInterface
         }
         foreach ($fresh as $slot => $fiber) {
             $this->admit($slot, $fiber);
+        }
+    }
+
+    /** @param array<int, Fiber> $due by slot */
+    private function supervisedPass(Tasks $tasks, array $due): void
+    {
+        foreach ($due as $slot => $fiber) {
+            $newest = $this->lastSlot;
+            try {
+                $this->admit($slot, $fiber);
+            } finally {
+                $forked = $this->inherited === null && $tasks->hasForked();
+                if ($forked) {
+                    $this->keepOnly($slot, $newest);
+                }
+            }
+            if ($forked) {
+                return;
+            }
+        }
+    }
+
+    /** Sets aside every task but those in one slot, and those that are newer than another. */
+    private function keepOnly(int $slot, int $newest): void
+    {
+        $this->inherited = [$this->ready, $this->fresh];
+        foreach ($this->slots as $id => $other) {
+            if ($other !== $slot && $other <= $newest) {
+                unset($this->slots[$id], $this->ready[$other], $this->fresh[$other]);
+                if (isset($this->parked[$id])) {
+                    $this->streams->remove($this->parked[$id]);
+                }
+            }
         }
     }
 
@@ -270,7 +339,14 @@ final class Loop implements LoopInterface
     private function step(Fiber $fiber): bool
     {
         try {
-            $fiber->isStarted() ? $fiber->resume() : $fiber->start();
+            if (!$fiber->isStarted()) {
+                $fiber->start();
+            } elseif ($this->cancelled === [] || !isset($this->cancelled[\spl_object_id($fiber)])) {
+                $fiber->resume();
+            } else {
+                $this->pardon(\spl_object_id($fiber));
+                $fiber->throw(Interruption::ofWait($fiber));
+            }
         } catch (\Throwable $e) {
             $this->fail($fiber, $e);
             return true;
@@ -295,7 +371,8 @@ final class Loop implements LoopInterface
         $id = \spl_object_id($fiber);
         $slot = $this->slots[$id];
         $lender = $this->lenders[$id] ?? null;
-        $awaited = $this->release($id);
+        $error = $lender === null && !isset($this->awaiters[$id]) ? $this->failures[$fiber] ?? null : null;
+        $handled = $this->release($id, $error);
         if ($lender !== null) {
             $this->enlist($slot, $lender);
             if ($this->step($lender)) {
@@ -304,20 +381,20 @@ final class Loop implements LoopInterface
             return;
         }
         unset($this->ready[$slot]);
-        if (!$awaited && isset($this->failures[$fiber])) {
-            throw $this->failures[$fiber];
+        if ($error !== null && !$handled) {
+            throw $error;
         }
     }
 
-    /** Forgets a fiber that has ended and wakes its awaiters. Returns whether it had any. */
-    private function release(int $id): bool
+    /** Forgets a fiber that has ended and wakes its awaiters. Says whether an error that none takes is dealt with. */
+    private function release(int $id, ?\Throwable $error = null): bool
     {
-        $awaiters = $this->awaiters[$id] ?? null;
-        unset($this->slots[$id], $this->lenders[$id], $this->awaiters[$id]);
-        foreach ($awaiters ?? [] as $wait) {
+        $awaiters = $this->awaiters[$id] ?? [];
+        unset($this->slots[$id], $this->lenders[$id], $this->awaiters[$id], $this->cancelled[$id]);
+        foreach ($awaiters as $wait) {
             $this->wake($wait, true);
         }
-        return $awaiters !== null;
+        return $this->tasks?->release($id, $error) ?? false;
     }
 
     /** await() from the main script. */
@@ -329,11 +406,12 @@ final class Loop implements LoopInterface
         $this->awaiters[$id] ??= [];
         try {
             while (isset($this->slots[$id])) {
+                $this->tasks?->check();
                 $due = $this->fresh[$slot] ?? $this->ready[$slot] ?? null;
                 if ($due !== null) {
                     $this->admit($slot, $due);
                 } elseif (isset($this->sleeping[$slot])) {
-                    (new LoopSelect())->poll(\max(0.0, $this->sleeping[$slot] - TimerHeap::now()));
+                    (new LoopSelect())->poll($this->bound(\max(0.0, $this->sleeping[$slot] - TimerHeap::now())));
                     $this->poll(false);
                 } else {
                     $this->pass();
@@ -369,6 +447,7 @@ final class Loop implements LoopInterface
         } else {
             $this->slots[$id] = $slot;
             $this->lenders[$id] = $current;
+            $this->tasks?->adopt($fiber, null);
             $this->enlist($slot, $fiber);
             if ($this->step($fiber)) {
                 $this->release($id);
@@ -406,7 +485,9 @@ final class Loop implements LoopInterface
         try {
             while ($wait->isPending()) {
                 $slot = $this->slots[$id] ?? 0;
-                unset($this->ready[$slot]);
+                if (!isset($this->cancelled[$id])) {
+                    unset($this->ready[$slot]);
+                }
                 if ($sleepsUntil !== null) {
                     $this->sleeping[$slot] = $sleepsUntil;
                 }
@@ -446,11 +527,17 @@ final class Loop implements LoopInterface
         if ($delay === \INF && $this->streams->isEmpty()) {
             throw new LoopException('deadlock: every task is in suspend() or await(), and nothing can wake one');
         }
-        foreach ($this->streams->poll($delay) as [$wait, $result]) {
+        foreach ($this->streams->poll($this->bound($delay)) as [$wait, $result]) {
             $this->wake($wait, $result);
         }
         foreach ($this->timers->due() as $wait) {
             $this->wake($wait, false);
         }
+    }
+
+    /** Shortens a pause during which a job could be cancelled unheard. */
+    private function bound(float $seconds): float
+    {
+        return $this->tasks?->needsChecks() ?? false ? \min($seconds, Tasks::NOTICE) : $seconds;
     }
 }

@@ -27,6 +27,10 @@ final class Application
     public bool $started = false;
     /** What an after-job hook threw. */
     public ?\Throwable $spoiled = null;
+    /** Why the process should take no more jobs. */
+    public ?string $unfit = null;
+    /** The method of the job that started last. */
+    public ?Method $method = null;
     /** Whether SIGTERM has arrived. */
     public bool $terminated = false;
     /** Whether the code now running is a handler's, so that a signal may throw into it. */
@@ -34,7 +38,7 @@ final class Application
     /** False if jobs take turns, so that $interruptible cannot tell whose code is running. */
     public bool $exclusive = true;
     public Channel $channel;
-    private ?Loop $loop = null;
+    private ?Tasks $tasks = null;
 
     public function __construct()
     {
@@ -43,7 +47,19 @@ final class Application
 
     public function loop(): Loop
     {
-        return $this->loop ??= new Loop();
+        return $this->tasks()->loop;
+    }
+
+    public function tasks(): Tasks
+    {
+        if ($this->tasks === null) {
+            $this->tasks = new Tasks($this);
+            // The job that first asks has begun already.
+            if ($this->interruptible) {
+                $this->tasks->open();
+            }
+        }
+        return $this->tasks;
     }
 
     /** @param \Closure(): ?string $key names the job that a record belongs to */
@@ -60,9 +76,9 @@ final class Application
         foreach ($this->onStart as $hook) {
             $first = (new \ReflectionFunction($hook))->getParameters()[0] ?? null;
             if ($first === null || ($args === null && $first->isOptional())) {
-                $hook();
+                self::call($hook);
             } else {
-                $hook((new Parameter($first))->convert($args, true));
+                self::call($hook, (new Parameter($first))->convert($args, true));
             }
         }
         $this->started = true;
@@ -72,6 +88,12 @@ final class Application
     public function stop(): ?\Throwable
     {
         return $this->started ? self::runAll($this->onShutdown) : null;
+    }
+
+    /** Whether the process is there for one Thread's task, which has to find and leave it as a script would. */
+    public function isThread(): bool
+    {
+        return isset($this->methods[Task\TaskWorker::METHOD]);
     }
 
     /** @throws Failure */
@@ -100,6 +122,9 @@ final class Application
             ? new Job($id, $method->name, $meta, $this, $key)
             : null;
         $args = $method->bind($params, $named, $shaped, $job);
+        $this->method = $method;
+        // False for a Worker::call() within a job.
+        $ownsTasks = $this->tasks?->open() ?? true;
         try {
             try {
                 $this->interruptible = $this->exclusive;
@@ -107,22 +132,44 @@ final class Application
                     throw Interruption::exception();
                 }
                 foreach ($this->beforeJob as $hook) {
-                    $hook($job);
+                    self::call($hook, $job);
                 }
                 $result = ($method->handler)(...$args);
-                if ($result instanceof \Generator) {
-                    return $this->channel->items($key, $result, $meta['credit'] ?? null);
-                }
+                $outcome = $result instanceof \Generator
+                    ? $this->channel->items($key, $result, $meta['credit'] ?? null)
+                    : null;
             } finally {
                 $this->interruptible = false;
             }
             // Before the hooks reset any state that the result refers to.
-            return Json::value($result, $limits);
-        } finally {
-            if ($this->afterJob) {
-                $this->spoiled = self::runAll($this->afterJob, $job);
-            }
+            $outcome ??= Json::value($result, $limits, 'result');
+        } catch (\Throwable $outcome) {
+            Forks::endChild($outcome);
         }
+        // Not a finally block, which would also run in a fiber that PHP unwinds as the process ends.
+        if (Forks::inChild()) {
+            Forks::endChild();
+        }
+        if ($ownsTasks) {
+            $this->tasks?->close();
+        }
+        if ($this->afterJob) {
+            $this->spoiled = self::runAll($this->afterJob, $job);
+            $this->unfit ??= $this->spoiled === null ? null : "an after-job hook failed: $this->spoiled";
+        }
+        return $outcome instanceof \Throwable ? throw $outcome : $outcome;
+    }
+
+    /** Runs a hook. A child that it forks goes no further. */
+    public static function call(\Closure $hook, mixed ...$args): void
+    {
+        try {
+            $hook(...$args);
+        } catch (\Throwable $error) {
+            Forks::endChild($error);
+            throw $error;
+        }
+        Forks::endChild();
     }
 
     /** The SIGTERM handler. Throws into a running handler, once. */
@@ -141,7 +188,7 @@ final class Application
         $first = null;
         foreach ($hooks as $hook) {
             try {
-                $hook(...$args);
+                self::call($hook, ...$args);
             } catch (\Throwable $error) {
                 $first ??= $error;
             }

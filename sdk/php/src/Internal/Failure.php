@@ -29,6 +29,12 @@ final class Failure extends \Exception
         return new self(Protocol::INVALID_PARAMS, "invalid params: $name $problem", ['param' => $name]);
     }
 
+    public static function lossy(string $name, Unencodable $loss): self
+    {
+        $message = "invalid params: $name{$loss->path()} {$loss->getMessage()}, which PHP cannot represent";
+        return new self(Protocol::INVALID_PARAMS, $message, ['param' => $name]);
+    }
+
     public static function startUp(\Throwable $error): self
     {
         return new self(Protocol::START_FAILED, 'start-up failed: ' . $error->getMessage(), self::describe($error));
@@ -77,7 +83,8 @@ final class Failure extends \Exception
         $data = $this->data;
         if (isset($data['details'])) {
             try {
-                $data['details'] = \json_decode(Json::result($data['details'], $depth), false, $depth + 1);
+                $details = Json::inline($data['details'], $depth, 'details');
+                $data['details'] = \json_decode($details, false, $depth + 1, \JSON_THROW_ON_ERROR);
             } catch (\Throwable $error) {
                 $data['details'] = 'details left out: ' . $error->getMessage();
             }
@@ -131,6 +138,10 @@ final class Failure extends \Exception
             'trace' => $error->getTraceAsString(),
         ];
         $cause = $error->getPrevious();
+        // A chain that is cut short still ends in its root.
+        while ($causes === 1 && $cause?->getPrevious() !== null) {
+            $cause = $cause->getPrevious();
+        }
         if ($error instanceof OutcomeException) {
             $data['cause'] = ['message' => $error->getMessage(), 'code' => $error->getCode()] + $error->data;
         } elseif ($cause !== null && $causes > 0) {

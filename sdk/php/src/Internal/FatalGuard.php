@@ -4,11 +4,13 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-/** Reports a fatal error on the way out, even one for lack of memory. */
+/** Says why the process is ending: an exit in the application, or a fatal error, even one for lack of memory. */
 final class FatalGuard
 {
     private const FATAL = \E_ERROR | \E_PARSE | \E_CORE_ERROR | \E_COMPILE_ERROR | \E_USER_ERROR | \E_RECOVERABLE_ERROR;
 
+    /** Whether the SDK itself is ending the process. */
+    private static bool $quitting = false;
     /** @mago-expect analysis:write-only-property Holding the memory is its use. */
     private string $reserve;
     /** @var array{type: int, message: string, file: string, line: int}|null */
@@ -18,22 +20,35 @@ final class FatalGuard
     {
         $this->reserve = \str_repeat(' ', 512 << 10);
         // Compiling takes memory too.
-        \array_map(\class_exists(...), [Failure::class, Json::class]);
+        \array_map(\class_exists(...), [Failure::class, Json::class, Forks::class]);
+    }
+
+    /** Exits, with no blame on the application. */
+    public static function quit(int $status): never
+    {
+        self::$quitting = true;
+        exit($status);
     }
 
     /**
      * Guards this process, and not its forks.
      *
      * @param \Closure(string, array<string, mixed>): int $report takes a message and data; gives the exit status
+     * @param \Closure(): void $onExit runs if there was no fatal error
      */
-    public function arm(\Closure $report): void
+    public function arm(\Closure $report, \Closure $onExit): void
     {
+        Forks::claim();
         $pid = \getmypid();
-        \register_shutdown_function(function () use ($report, $pid): void {
+        \register_shutdown_function(function () use ($report, $onExit, $pid): void {
             $this->reserve = '';
             $this->check();
             // A process that a handler forked does not own the wire.
-            if ($this->error === null || \getmypid() !== $pid) {
+            if (\getmypid() !== $pid || self::$quitting) {
+                return;
+            }
+            if ($this->error === null) {
+                $onExit();
                 return;
             }
             ['message' => $message, 'file' => $file, 'line' => $line] = $this->error;

@@ -10,10 +10,13 @@ use Wproto\Loop;
 final class FiberRunner extends Runner
 {
     private readonly Loop $loop;
+    private readonly Tasks $tasks;
     /** @var \SplQueue<Request> */
     private readonly \SplQueue $queue;
     /** @var array<int, Request> by the id of its fiber */
     private array $running = [];
+    /** @var array<int, \Fiber> by id, the fibers that run jobs */
+    private array $fibers = [];
     /** @var array<array-key, array<int, \Fiber>> by job key, the fibers that wait for news of it */
     private array $listeners = [];
     /** Whether a fiber is about to take from the queue. */
@@ -25,13 +28,15 @@ final class FiberRunner extends Runner
     {
         parent::__construct($session);
         $session->app->exclusive = false;
-        $this->loop = $session->app->loop();
+        $this->tasks = $session->app->tasks();
+        $this->loop = $this->tasks->loop;
         $this->queue = new \SplQueue();
     }
 
     /** Runs the loop until the input has ended or SIGTERM has come, and every job is answered. */
     public function serve(\Closure $finish): never
     {
+        \register_shutdown_function(static fn () => Forks::inChild() ? Forks::spareFibers() : null);
         $this->loop->defer(function () use ($finish): void {
             $this->main = \Fiber::getCurrent();
             $session = $this->session;
@@ -52,7 +57,9 @@ final class FiberRunner extends Runner
         while (true) {
             try {
                 $this->loop->run();
+                Forks::endChild();
             } catch (\Throwable $error) {
+                Forks::endChild($error);
                 Streams::log("a fiber failed: $error");
                 if ($this->main?->isTerminated() ?? false) {
                     throw $error;
@@ -72,7 +79,7 @@ final class FiberRunner extends Runner
 
     public function current(): ?string
     {
-        return $this->running[self::fiberId()]->key ?? null;
+        return $this->running[$this->tasks->current() ?? Tasks::here()]->key ?? null;
     }
 
     public function listen(?string $key, ?float $seconds): void
@@ -99,17 +106,36 @@ final class FiberRunner extends Runner
     public function terminate(): void
     {
         $this->session->app->terminated = true;
-        if (isset($this->running[self::fiberId()]) && Interruption::isInHandler()) {
+        if (isset($this->running[Tasks::here()]) && Interruption::isInHandler()) {
             throw Interruption::exception();
         }
+    }
+
+    public function culprit(): ?string
+    {
+        return $this->running[$this->culpritJob() ?? 0]->method ?? null;
     }
 
     public function abandon(Failure $failure): void
     {
         parent::abandon($failure);
-        foreach ($this->running as $request) {
-            $this->session->abandon($request->key, $request->batch, $failure);
+        $culprit = $this->culpritJob();
+        $who = $culprit === null ? 'a task of no job' : "another job, of method {$this->running[$culprit]->method},";
+        $message = "$who ended the process: {$failure->getMessage()}";
+        $bystander = new Failure($failure->errorCode, $message, $failure->data);
+        foreach ($this->running as $id => $request) {
+            $this->session->abandon($request->key, $request->batch, $id === $culprit ? $failure : $bystander);
         }
+    }
+
+    private function culpritJob(): ?int
+    {
+        foreach (\array_keys($this->running) as $id) {
+            if (!$this->fibers[$id]->isSuspended()) {
+                return $id;
+            }
+        }
+        return $this->tasks->culprit();
     }
 
     /** Reads the wire once, and wakes the jobs that have news. */
@@ -125,6 +151,11 @@ final class FiberRunner extends Runner
         foreach (\array_keys($news) as $key) {
             \array_map($this->loop->resume(...), $this->listeners[$key] ?? []);
         }
+        foreach ($session->app->terminated || $controls->cancels !== [] ? $this->running : [] as $id => $request) {
+            if ($session->isCancelled($request->key)) {
+                $this->tasks->cancel($id, $this->fibers[$id]);
+            }
+        }
     }
 
     /** Fibers are made one by one, so that jobs which never wait share one. */
@@ -139,24 +170,24 @@ final class FiberRunner extends Runner
     private function work(): void
     {
         $this->called = false;
-        $id = self::fiberId();
+        $id = Tasks::here();
+        $this->fibers[$id] = \Fiber::getCurrent() ?? throw new \LogicException('a job needs a fiber');
         while (!$this->queue->isEmpty() && \count($this->running) < $this->slots) {
             $request = $this->running[$id] = $this->queue->dequeue();
             $this->callFiber();
-            $outcome = $this->session->admit($request) ?? $this->execute($request);
+            $this->session->alone = \count($this->running) === 1;
+            $outcome = $this->session->admitRequest($request) ?? $this->execute($request);
             unset($this->running[$id]);
             $this->session->alone = !$this->running;
             $this->session->settle($request, $outcome);
             unset($request, $outcome);
         }
+        unset($this->fibers[$id]);
+        if (!$this->running) {
+            $this->session->rest();
+        }
         if (!$this->running && $this->session->reader->ended && $this->main !== null) {
             $this->loop->resume($this->main);
         }
-    }
-
-    private static function fiberId(): int
-    {
-        $fiber = \Fiber::getCurrent();
-        return $fiber === null ? 0 : \spl_object_id($fiber);
     }
 }

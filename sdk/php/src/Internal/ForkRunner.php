@@ -28,11 +28,23 @@ final class ForkRunner extends Runner
         }
         $session->reader = $fork->reader;
         $session->writer = $fork->writer;
-        $this->guard->arm(static function (string $message, array $data) use ($fork, $session): int {
+        $outcome = null;
+        $onFatal = static function (string $message, array $data) use ($fork, $session): int {
             $session->app->interruptible = false;
             $fork->report(new Failure(Protocol::CRASHED, $message, $data));
             return Protocol::EXIT_FATAL;
-        });
+        };
+        $onExit = static function () use ($fork, $session, $request, &$outcome): void {
+            $session->app->interruptible = false;
+            if ($outcome === null && !$session->app->isThread()) {
+                $fork->report(new Failure(Protocol::CRASHED, $session->describeExit("method $request->method")));
+                if (Streams::hasChildPipe()) {
+                    // The process ends as this closes, before PHP can wait for the child.
+                    LastStream::add();
+                }
+            }
+        };
+        $this->guard->arm($onFatal, $onExit);
         $pid = \getmypid();
         if ($session->announces && $request->isWatched()) {
             // The fork says so itself, since only now are the application's signal handlers in place.
@@ -40,13 +52,10 @@ final class ForkRunner extends Runner
             $fork->writer->send("$head{\"id\":$request->key,\"pid\":$pid}}\n");
         }
         $outcome = parent::execute($request, $session->app->afterFork);
-        if ($session->app->spoiled !== null) {
-            Streams::log("an after-job hook failed: {$session->app->spoiled}");
+        if ($session->app->unfit !== null) {
+            Streams::log($session->app->unfit);
         }
-        // A process that the handler forked does not own the link.
-        if (\getmypid() === $pid) {
-            $fork->report($outcome);
-        }
+        $fork->report($outcome);
         // Shutdown functions and destructors can still log.
         exit(0);
     }

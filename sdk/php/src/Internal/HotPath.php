@@ -22,11 +22,12 @@ final class HotPath
         [$prefix, $key, $name] = $head;
         $method = $app->methods[$name] ?? null;
         $id = (int) $key;
-        if ($method === null || $app->terminated || $session->writer->retiring) {
+        if ($method === null) {
             return false;
         }
-        if ($session->tickets?->take($id) === false) {
-            $session->answer($key, new Failure(Protocol::NOT_STARTED, 'not started'));
+        $refusal = $session->admit($method, $id);
+        if ($refusal !== null) {
+            $session->answer($key, $refusal);
             return true;
         }
         if ($method !== $session->title->shown) {
@@ -60,7 +61,7 @@ final class HotPath
             $outcome = Failure::of($error, $session->isCancelled($key));
         }
         if (
-            $app->terminated || $app->spoiled !== null || $session->controls->claimed !== []
+            $app->terminated || $app->unfit !== null || $session->controls->claimed !== []
             || \ob_get_level() !== $session->output->level
         ) {
             $session->answer($key, $outcome);

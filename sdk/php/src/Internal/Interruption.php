@@ -6,24 +6,21 @@ namespace Wproto\Internal;
 
 use Wproto\Exception\CancelledException;
 
-/** Finds the place where SIGTERM interrupted the application. */
+/** Finds the place where SIGTERM or a cancellation interrupted the application. */
 final class Interruption
 {
-    /** An exception that seems to have been thrown at that place. */
+    /** An exception that seems to have been thrown where the signal came. */
     public static function exception(): CancelledException
     {
         $error = new CancelledException('cancelled by SIGTERM');
-        $trace = $error->getTrace();
-        foreach ($trace as $index => $frame) {
-            if (isset($frame['file'], $frame['line']) && !self::isOurs((string) $frame['file'])) {
-                $place = ['file' => $frame['file'], 'line' => $frame['line']];
-                foreach ($place + ['trace' => \array_slice($trace, (int) $index + 1)] as $name => $value) {
-                    (new \ReflectionProperty(\Exception::class, $name))->setValue($error, $value);
-                }
-                break;
-            }
-        }
-        return $error;
+        return self::place($error, $error->getTrace());
+    }
+
+    /** An exception that seems to have been thrown where the fiber waits. */
+    public static function ofWait(\Fiber $fiber): CancelledException
+    {
+        $trace = (new \ReflectionFiber($fiber))->getTrace(\DEBUG_BACKTRACE_IGNORE_ARGS);
+        return self::place(new CancelledException(), $trace);
     }
 
     /** In the signal's handler: whether the code that it interrupted is a handler's, with none of the SDK's between. */
@@ -42,6 +39,22 @@ final class Interruption
             }
         }
         return false;
+    }
+
+    /** @param array<array-key, mixed> $trace */
+    private static function place(CancelledException $error, array $trace): CancelledException
+    {
+        /** @var array{file?: string, line?: int} $frame */
+        foreach ($trace as $index => $frame) {
+            if (isset($frame['file'], $frame['line']) && !self::isOurs($frame['file'])) {
+                $place = ['file' => $frame['file'], 'line' => $frame['line']];
+                foreach ($place + ['trace' => \array_slice($trace, (int) $index + 1)] as $name => $value) {
+                    (new \ReflectionProperty(\Exception::class, $name))->setValue($error, $value);
+                }
+                break;
+            }
+        }
+        return $error;
     }
 
     private static function isOurs(string $file): bool

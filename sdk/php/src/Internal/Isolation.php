@@ -24,7 +24,7 @@ final class Isolation
     {
         // Or each fork would compile them.
         $classes = [Job::class, CancelledException::class, Fork::class, Items::class, Payload::class, Record::class];
-        $classes[] = Outbox::class;
+        \array_push($classes, Outbox::class, Flattener::class, ProcessState::class);
         \array_map(\class_exists(...), $classes);
         // A host signals the whole group. SIGCHLD needs a handler to end a wait. Without one for SIGCONT, a pause
         // that begins and ends during a fork leaves the child stopped.
@@ -63,6 +63,7 @@ final class Isolation
             };
             throw new Failure(Protocol::NO_WORKER, "cannot fork for the job: $cause");
         }
+        ProcessState::renewTimeLimit();
         if ($pid === 0) {
             $this->engine->detach();
             foreach ($this->handlers as $signal => $handler) {

@@ -21,6 +21,7 @@ final class Items
     {
         $due = 0;
         foreach ($items as $item) {
+            Forks::endChild();
             try {
                 if (\hrtime(true) >= $due) {
                     $check();
@@ -45,20 +46,23 @@ final class Items
         $blobs = [];
         $bytes = 0;
         $room = FatalGuard::affordableBlob();
-        self::each($items, $check, static function (mixed $item) use (&$json, &$blobs, &$bytes, $limits, $room): void {
-            $value = Json::value([$item], $limits);
+        $count = 0;
+        $take = static function (mixed $item) use (&$json, &$blobs, &$bytes, &$count, $limits, $room): void {
+            $value = Json::value($item, $limits, "result[$count]", within: 1);
+            $count++;
             if ($value instanceof Payload) {
                 $blobs += $value->blobs;
                 $bytes += Limits::size($value->blobs);
                 $value = $value->json;
             }
-            $json .= ($json === '' ? '' : ',') . \substr($value, 1, -1);
+            $json .= ($json === '' ? '' : ',') . $value;
             $failure = $limits->refuse(\strlen($json), $bytes);
             if ($failure !== null || \strlen($json) + $bytes + 128 * \count($blobs) > $room) {
                 $message = "the result is over the limit of $room bytes that memory_limit allows; stream its items";
                 throw $failure ?? new Failure(Protocol::RESULT_TOO_LARGE, $message);
             }
-        });
+        };
+        self::each($items, $check, $take);
         return new Payload("[$json]", $blobs);
     }
 }

@@ -4,8 +4,6 @@ declare(strict_types=1);
 
 namespace Wproto\Internal;
 
-use Wproto\Blob;
-
 /** Moves values between PHP and JSON, refusing those that the trip would change. */
 final class Json
 {
@@ -15,54 +13,40 @@ final class Json
 
     private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
 
-    /** Whether this process has had a Blob. Until then, encoding need not look out for one. */
-    public static bool $hasBlobs = false;
-    /** @var array<array-key, string>|null by ref, the blobs met so far by an encoding that takes them */
-    private static ?array $blobs = null;
-
     /**
-     * Encodes a result or an item.
+     * Encodes params, a result or an item. The application's own code, such as jsonSerialize(), runs once.
      *
+     * @param string $name what a message calls the value
+     * @param int $within how many levels of the depth limit are used up around it
      * @throws Failure if the value has no faithful JSON form, or nests too deep
      */
-    public static function value(mixed $value, Limits $limits): string|Payload
+    public static function value(mixed $value, Limits $limits, string $name = 'params', int $within = 0): string|Payload
     {
         if (\is_int($value)) {
             return (string) $value;
         }
-        if (!self::$hasBlobs) {
-            $json = \json_encode($value, self::FLAGS, $limits->depth);
-            // @mago-expect analysis:redundant-condition A jsonSerialize() can make the first.
-            if (!self::$hasBlobs) {
-                $doubtful = $json === false || \str_contains($json, '{}');
-                return $doubtful ? self::check($value, $json, $limits->depth) : (string) $json;
-            }
-        }
-        $outer = self::$blobs;
-        self::$blobs = $limits->refs ? [] : null;
+        $depth = $limits->depth - $within;
+        $flattener = null;
         try {
-            $json = \json_encode($value, self::FLAGS, $limits->depth);
-            /** @var array<array-key, string>|null $blobs */
-            $blobs = self::$blobs;
-        } finally {
-            self::$blobs = $outer;
+            if (\is_array($value) ? !Flattener::isFlat($value) : \is_object($value) && !Flattener::isFlat([$value])) {
+                $flattener = new Flattener($depth, $limits->refs);
+                $value = $flattener->flatten($value);
+            }
+            $json = \ini_get('serialize_precision') === '-1'
+                ? \json_encode($value, self::FLAGS, $depth)
+                : Precision::exact(static fn (): string|false => \json_encode($value, self::FLAGS, $depth));
+            if ($json !== false) {
+                return $flattener === null || $flattener->blobs === [] ? $json : new Payload($json, $flattener->blobs);
+            }
+            if (\json_last_error() !== \JSON_ERROR_DEPTH) {
+                Flattener::blame($value);
+            }
+        } catch (Unencodable $error) {
+            $cause = $name . $error->path() . ' ' . $error->getMessage();
+            throw new Failure(Protocol::UNENCODABLE, self::whole($name) . " has no JSON form: $cause");
         }
-        if ($json === false || \str_contains($json, '{}')) {
-            $json = self::check($value, $json, $limits->depth);
-        }
-        return $blobs ? new Payload($json, $blobs) : $json;
-    }
-
-    /** The string that stands for these bytes in the JSON that is being written. */
-    public static function blob(string $bytes): string
-    {
-        self::$hasBlobs = true;
-        if (self::$blobs === null) {
-            return \base64_encode($bytes);
-        }
-        $ref = \bin2hex(\random_bytes(8)) . '-' . \count(self::$blobs);
-        self::$blobs[$ref] = $bytes;
-        return $ref;
+        $message = self::whole($name) . " is over the depth limit of $limits->depth";
+        throw new Failure(Protocol::RESULT_TOO_LARGE, $message);
     }
 
     /** Encodes text, cut to about $room bytes. */
@@ -78,28 +62,23 @@ final class Json
      *
      * @throws Failure
      */
-    public static function result(mixed $value, int $depth): string
+    public static function inline(mixed $value, int $depth, string $name): string
     {
-        return self::check($value, \json_encode($value, self::FLAGS, $depth), $depth);
-    }
-
-    private static function check(mixed $value, string|false $json, int $depth): string
-    {
-        if ($json === false) {
-            throw \json_last_error() === \JSON_ERROR_DEPTH
-                ? new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the depth limit of $depth")
-                : self::unencodable(\json_last_error_msg());
-        }
-        if (\str_contains($json, '{}')) {
-            self::refuseOpaque([$value]);
-        }
-        return $json;
+        $limits = new Limits();
+        $limits->depth = $depth;
+        $json = self::value($value, $limits, $name);
+        return \is_string($json) ? $json : $json->json;
     }
 
     /** Encodes the SDK's own data, replacing bytes that are not UTF-8. */
     public static function text(mixed $value, int $depth = Protocol::DEFAULT_DEPTH): string
     {
-        return \json_encode($value, self::FLAGS | \JSON_INVALID_UTF8_SUBSTITUTE | \JSON_THROW_ON_ERROR, $depth);
+        $flags = self::FLAGS | \JSON_INVALID_UTF8_SUBSTITUTE | \JSON_THROW_ON_ERROR;
+        // An error's reply has to be written even where the precision cannot be changed.
+        if (\is_string($value) || \ini_get('serialize_precision') === '-1' || !\function_exists('ini_set')) {
+            return (string) \json_encode($value, $flags, $depth);
+        }
+        return Precision::exact(static fn (): string => (string) \json_encode($value, $flags, $depth));
     }
 
     /** False if the text certainly holds no huge number and no NUL key, which PHP would decode to something else. */
@@ -126,57 +105,36 @@ final class Json
      *
      * @param mixed $exact the same text, decoded to arrays with JSON_BIGINT_AS_STRING
      */
-    public static function loss(mixed $value, mixed $exact): ?string
+    private static function loss(mixed $value, mixed $exact): ?Unencodable
     {
         if (\is_float($value)) {
             if (\is_string($exact)) {
-                return 'an integer outside the 64-bit range';
+                return new Unencodable('is an integer outside the 64-bit range');
             }
-            return \is_finite($value) ? null : 'a number beyond the range of a double';
+            return \is_finite($value) ? null : new Unencodable('is a number beyond the range of a double');
         }
         if (\is_array($exact)) {
             $members = (array) $value;
             foreach ($exact as $key => $member) {
-                $loss = \str_starts_with((string) $key, "\0")
-                    ? 'an object key that starts with U+0000'
-                    : self::loss($members[$key] ?? null, $member);
+                $loss = self::memberLoss($key, $members[$key] ?? null, $member);
                 if ($loss !== null) {
-                    return $loss;
+                    return $loss->within($key);
                 }
             }
         }
         return null;
     }
 
-    /** @param array<array-key, mixed> $values */
-    private static function refuseOpaque(array $values): void
+    /** Says what PHP cannot represent in a decoded member or its key, as loss() does. */
+    public static function memberLoss(int|string $key, mixed $value, mixed $exact): ?Unencodable
     {
-        foreach ($values as $value) {
-            if (\is_array($value) || $value instanceof \stdClass || $value instanceof \ArrayObject) {
-                self::refuseOpaque((array) $value);
-            } elseif ($value instanceof Blob) {
-                continue;
-            } elseif ($value instanceof \JsonSerializable) {
-                $form = $value->jsonSerialize();
-                self::refuseOpaque($form === $value ? \get_object_vars($value) : [$form]);
-            } elseif (\is_object($value)) {
-                $public = \get_object_vars($value);
-                if ($public === [] && self::hasState($value) && \json_encode($value) === '{}') {
-                    $class = \get_debug_type($value);
-                    throw self::unencodable("$class has no public state; return an array or a JsonSerializable");
-                }
-                self::refuseOpaque($public);
-            }
-        }
+        return \str_starts_with((string) $key, "\0")
+            ? new Unencodable('has a key that starts with U+0000')
+            : self::loss($value, $exact);
     }
 
-    private static function hasState(object $value): bool
+    private static function whole(string $name): string
     {
-        return (array) $value !== [] || (new \ReflectionObject($value))->isInternal();
-    }
-
-    private static function unencodable(string $cause): Failure
-    {
-        return new Failure(Protocol::UNENCODABLE, "the result has no JSON form: $cause");
+        return $name === 'params' ? 'the request' : 'the result';
     }
 }

@@ -13,12 +13,19 @@ final class LastStream
     public static ?\Closure $onClose = null;
     /** Set by PHP. */
     public mixed $context = null;
-    private static mixed $held = null;
+    /** @var list<mixed> */
+    private static array $held = [];
 
     public static function open(): void
     {
         \stream_wrapper_register('wproto-last', self::class);
-        self::$held ??= \fopen('wproto-last://', 'r');
+        self::add();
+    }
+
+    /** Opens one more, after open(). */
+    public static function add(): void
+    {
+        self::$held[] = \fopen('wproto-last://', 'r');
     }
 
     // phpcs:disable PSR1.Methods.CamelCapsMethodName -- PHP fixes these names.

@@ -67,14 +67,16 @@ final class LocalCall implements Channel
     public function run(Application $app, string $method, array|object $params, array $meta, mixed $args): mixed
     {
         [$outer, $app->channel] = [$app->channel, $this];
+        $owner = Forks::claim();
         try {
             if (!$app->started) {
                 $depth = $this->limits->depth;
-                $app->start(\json_decode(Json::result($args, $depth), false, $depth + 1));
+                $app->start(\json_decode(Json::inline($args, $depth, 'args'), false, $depth + 1));
             }
             return $this->job($app, $method, $params, $meta);
         } finally {
             $app->channel = $outer;
+            Forks::claim($owner);
         }
     }
 
@@ -104,7 +106,7 @@ final class LocalCall implements Channel
                 $failure->getPrevious(),
             );
         } finally {
-            [$spoiled, $app->spoiled] = [$app->spoiled, null];
+            [$spoiled, $app->spoiled, $app->unfit] = [$app->spoiled, null, null];
             if ($spoiled !== null) {
                 throw $spoiled;
             }

@@ -7,6 +7,10 @@ namespace Wproto\Internal;
 /** Keeps what the application prints off the wire, and out of buffers that nobody will flush. */
 final class Output
 {
+    private const KEPT = 1000;
+
+    /** The end of what the running job has printed, which is where die() puts its reason. */
+    public string $printed = '';
     /** The value of ob_get_level() while the SDK's buffer is on top, or -1 once it has been closed. */
     public int $level = -1;
     private bool $diverted = false;
@@ -19,18 +23,36 @@ final class Output
     /**
      * Flushes buffers that were left open, and puts the SDK's back if it is gone. That one has to be removable, or the
      * usual loop that closes all buffers would never end.
+     *
+     * @return string|null why that could not be done
      */
-    public function restore(): void
+    public function restore(): ?string
     {
-        Streams::quietly(function (): void {
-            while (\ob_get_level() > \max(0, $this->level) && \ob_end_flush()) {
-                continue;
-            }
-        });
+        $problem = null;
+        try {
+            Streams::quietly(function (): void {
+                while (\ob_get_level() > \max(0, $this->level) && \ob_end_flush()) {
+                    continue;
+                }
+            });
+        } catch (\Throwable $error) {
+            $problem = "an output buffer whose callback failed: $error";
+        }
+        if (\ob_get_level() > \max(0, $this->level)) {
+            $problem ??= 'an output buffer that cannot be removed';
+        }
         if ($this->level < 0) {
             \ob_start($this->pass(...), 1);
         }
         $this->level = \ob_get_level();
+        return $problem;
+    }
+
+    /** The end of what the job has printed, even if that is still in a buffer. */
+    public function lastWords(): string
+    {
+        $buffered = \ob_get_level() > \max(0, $this->level) ? (string) \ob_get_contents() : '';
+        return \trim(\substr($this->printed . $buffered, -self::KEPT));
     }
 
     /** Sends prints to stderr. Returns true if descriptor 1 itself was moved, so that nothing can reach the wire. */
@@ -38,21 +60,10 @@ final class Output
     {
         $this->diverted = true;
         // PHP writes to a socket with send(), which would fail on a stderr of another kind.
-        if (!\extension_loaded('ffi') || (Streams::isSocket(\STDOUT) && !Streams::isSocket(\STDERR))) {
+        if (Streams::isSocket(\STDOUT) && !Streams::isSocket(\STDERR)) {
             return false;
         }
-        try {
-            $libc = \FFI::cdef('int dup2(int, int); int open(const char *, int, ...);');
-        } catch (\Throwable) {
-            // FFI is loaded but disabled.
-            return false;
-        }
-        /** @var callable(int, int): int $dup2 */
-        $dup2 = [$libc, 'dup2'];
-        /** @var callable(string, int): int $open */
-        $open = [$libc, 'open'];
-        $dup2($open('/dev/null', 0), 0);
-        return $dup2(2, 1) === 1;
+        return Libc::load()?->divertStdio() ?? false;
     }
 
     private function pass(string $text, int $phase): string
@@ -61,10 +72,11 @@ final class Output
             $this->level = -1;
             ($this->onClose)();
         }
+        $this->printed = \substr(\strlen($text) < self::KEPT ? $this->printed . $text : $text, -self::KEPT);
         if (!$this->diverted) {
             return $text;
         }
-        @\fwrite(\STDERR, $text);
+        Streams::toStderr($text);
         return '';
     }
 }

@@ -99,7 +99,9 @@ final class Parameter
             return $value;
         }
         if (\is_int($value) && isset($kinds['double'])) {
-            return (float) $value;
+            return self::fitsFloat($value)
+                ? (float) $value
+                : throw Failure::param($this->name, "must be $this->type, which would round the integer $value");
         }
         // From 2^53 up, a double may already differ from the integer that was written.
         $whole = \is_float($value) && \abs($value) < 2 ** 53 && \floor($value) === $value ? (int) $value : $value;
@@ -117,5 +119,16 @@ final class Parameter
         $expected = $this->type . ($allowed === [] ? '' : ' (' . \implode(', ', $allowed) . ')');
         $given = \is_object($value) ? 'object' : \get_debug_type($value);
         throw Failure::param($this->name, "must be $expected, but this $given does not fit");
+    }
+
+    /** Whether a float has every digit that was written. Other languages write a large float with zeros at its end. */
+    private static function fitsFloat(int $value): bool
+    {
+        if (\abs($value) <= 2 ** 53) {
+            return true;
+        }
+        $digits = \trim((string) $value, '-0');
+        $rounded = \sprintf('%.' . (\strlen($digits) - 1) . 'e', \abs((float) $value));
+        return \str_starts_with(\str_replace('.', '', $rounded), "{$digits}e");
     }
 }

@@ -63,7 +63,7 @@ final class Record
             if (\is_string($value) || ($value instanceof \Stringable && !$value instanceof \JsonSerializable)) {
                 return Json::text((string) $value);
             }
-            return Json::result($value, $depth);
+            return Json::inline($value, $depth, 'field');
         } catch (\Throwable) {
             return Json::text(\is_float($value) ? \var_export($value, true) : '(' . \get_debug_type($value) . ')');
         }

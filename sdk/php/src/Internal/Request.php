@@ -17,7 +17,7 @@ final class Request
     public array $params = [];
     /** Why this is not a valid request. Such a one is answered even if it has no id. */
     public ?Failure $invalid = null;
-    /** @var array<array-key, string> by key in params, what is wrong with each value that PHP cannot represent */
+    /** @var array<array-key, Unencodable> by key in params, what is wrong with each value that PHP cannot represent */
     public array $lossy = [];
     public ?Batch $batch = null;
     private bool $named = false;
@@ -64,7 +64,7 @@ final class Request
         $method = $this->invalid === null ? $app->method($this->method) : throw $this->invalid;
         $key = \array_key_first($this->lossy);
         if ($key !== null) {
-            throw Failure::param($this->named ? (string) $key : $method->nameAt((int) $key), $this->lossy[$key]);
+            throw Failure::lossy($this->named ? (string) $key : $method->nameAt((int) $key), $this->lossy[$key]);
         }
         return $app->run($method, $this->id, $this->key, $this->params, $this->named, true, $this->meta, $limits);
     }
@@ -135,9 +135,9 @@ final class Request
         $this->params = (array) $params;
         $this->meta = (array) ($members['meta'] ?? []);
         foreach ((array) ($exact['params'] ?? []) as $name => $value) {
-            $loss = Json::loss([$name => $this->params[$name] ?? null], [$name => $value]);
+            $loss = Json::memberLoss($name, $this->params[$name] ?? null, $value);
             if ($loss !== null) {
-                $this->lossy[$name] = "holds $loss, which PHP cannot represent";
+                $this->lossy[$name] = $loss;
             }
         }
         return null;

@@ -14,7 +14,7 @@ class Runner
     /** Runs the job and answers it, now or later. */
     public function run(Request $request): void
     {
-        $this->session->settle($request, $this->session->admit($request) ?? $this->execute($request));
+        $this->session->settle($request, $this->session->admitRequest($request) ?? $this->execute($request));
     }
 
     /** The key of the job whose code is running, if any. */
@@ -41,6 +41,12 @@ class Runner
         $this->session->app->terminate();
     }
 
+    /** As the process dies: the method of the job whose code was running, if any. */
+    public function culprit(): ?string
+    {
+        return $this->session->key === null ? null : $this->session->title->shown?->name;
+    }
+
     /** Answers every job that has started, as the process dies. */
     public function abandon(Failure $failure): void
     {
@@ -54,7 +60,7 @@ class Runner
         $session->title->show($session->app->methods[$request->method] ?? null);
         try {
             foreach ($hooks as $hook) {
-                $hook();
+                Application::call($hook);
             }
             return $request->run($session->app, $session->limits);
         } catch (\Throwable $error) {

@@ -26,7 +26,7 @@ final class Server
         $this->session = new Session($app, new Output($this->guard->check(...)));
         $this->runner = new Runner($this->session);
         $app->channel = $this->channel = new WireChannel($this->session, $this->runner);
-        $this->guard->arm($this->reportFatal(...));
+        $this->guard->arm($this->reportFatal(...), $this->reportExit(...));
     }
 
     public function serve(): never
@@ -38,6 +38,7 @@ final class Server
         while ($this->slots === 1 || !$this->runner instanceof FiberRunner) {
             // A signal that lands just before a wait does not end it, so the first wait after a job is bounded.
             $busy = $this->dispatch($reader->take($app->terminated ? 0.0 : ($busy ? 1.0 : null)));
+            $this->session->rest();
             if (!$busy) {
                 $this->session->title->show(null);
                 if ($reader->ended || $app->terminated) {
@@ -51,6 +52,8 @@ final class Server
     private function stop(): never
     {
         $this->isolation?->end();
+        $this->session->upkeep?->hurry();
+        $this->session->rest();
         $error = $this->app->stop();
         if ($error !== null) {
             Streams::log("a shutdown hook failed: $error");
@@ -77,14 +80,23 @@ final class Server
             $this->introduce();
         }
         if (\function_exists('ini_set')) {
-            // Any other setting changes floats on their way out.
+            // With any other setting, each result has to change it.
             \ini_set('serialize_precision', '-1');
         }
         if (\function_exists('pcntl_signal') && \function_exists('pcntl_async_signals')) {
             \pcntl_async_signals(true);
-            \pcntl_signal(\SIGTERM, fn () => $this->runner->terminate(), false);
+            \pcntl_signal(\SIGTERM, $this->terminate(...), false);
         }
         $this->session->output->restore();
+    }
+
+    private function terminate(): void
+    {
+        if (Forks::inChild()) {
+            Forks::terminateChild();
+        } else {
+            $this->runner->terminate();
+        }
     }
 
     /**
@@ -182,7 +194,7 @@ final class Server
             $this->quit($failure, Protocol::EXIT_VIOLATION);
         }
         if (isset($request->lossy['args'])) {
-            $failure = Failure::param('args', $request->lossy['args']);
+            $failure = Failure::lossy('args', $request->lossy['args']);
             $this->quit(Failure::startUp($failure), Protocol::EXIT_START_FAILED);
         }
         $session->tickets = $handshake->tickets;
@@ -221,6 +233,7 @@ final class Server
             } else {
                 $this->direct = true;
             }
+            $session->upkeep = $this->isolate || $this->app->isThread() ? null : new Upkeep();
         } catch (\Throwable $error) {
             $this->quit(Failure::startUp($error), Protocol::EXIT_START_FAILED);
         }
@@ -233,7 +246,23 @@ final class Server
         Streams::log($failure->getMessage());
         $this->session->output->restore();
         $this->runner->abandon($failure);
-        exit($status);
+        FatalGuard::quit($status);
+    }
+
+    /** Only the host learns the exit status, so the crash is left for it to report, with the end of stderr. */
+    private function reportExit(): void
+    {
+        $this->app->interruptible = false;
+        $method = $this->runner->culprit();
+        if ((!$this->starting && $method === null) || $this->app->isThread()) {
+            return;
+        }
+        $message = $this->session->describeExit($method === null ? 'a start-up hook' : "method $method");
+        Streams::log($message);
+        // PHP may now wait for that child, and the job must not.
+        if (Streams::hasChildPipe()) {
+            $this->reportFatal($message, []);
+        }
     }
 
     /** @param array<string, mixed> $data */

@@ -13,10 +13,12 @@ final class Session
     public readonly Limits $limits;
     public readonly Title $title;
     public ?Tickets $tickets = null;
+    /** Null until start-up has ended, and where no job follows another in one process. */
+    public ?Upkeep $upkeep = null;
     /** The id, as JSON text, of the request that is being served and is owed a reply. */
     public ?string $key = null;
     public ?Batch $batch = null;
-    /** False while other jobs are running, whose output buffers must be left alone. */
+    /** False while other jobs are running, whose output buffers and settings must be left alone. */
     public bool $alone = true;
     /** Whether the capability `started` is in effect. */
     public bool $announces = false;
@@ -28,6 +30,7 @@ final class Session
         if ($in === null || $out === null) {
             throw new \LogicException('a wproto worker needs the PHP command line, with stdin and stdout open');
         }
+        Streams::keepStderr();
         $this->controls = new Controls();
         $this->limits = new Limits();
         $this->title = new Title();
@@ -35,14 +38,47 @@ final class Session
         $this->writer = new Writer($out, $this->limits);
     }
 
-    /** Takes the job's ticket, or says why it cannot start. */
-    public function admit(Request $request): ?Failure
+    /**
+     * Readies the process for a job and takes its ticket, or says why it cannot start. It can be asked twice.
+     *
+     * @param int $ticket the job's id, or 0 if it needs no ticket
+     */
+    public function admit(?Method $method, int $ticket): ?Failure
     {
-        $id = $request->id;
-        $needsTicket = \is_int($id) && $id > 0 && !\str_starts_with($request->method, 'rpc.');
-        return $this->writer->retiring || $this->app->terminated || ($needsTicket && !($this->tickets?->take($id) ?? 1))
-            ? new Failure(Protocol::NOT_STARTED, 'not started')
-            : null;
+        $problem = $this->upkeep?->tidy($this->alone, $method);
+        if ($problem !== null) {
+            $this->retireAfterJob($problem);
+        }
+        $stopping = $this->writer->retiring || $this->app->terminated;
+        if ($stopping || ($ticket > 0 && $this->tickets?->take($ticket) === false)) {
+            return new Failure(Protocol::NOT_STARTED, 'not started');
+        }
+        \clearstatcache();
+        $this->output->printed = '';
+        return null;
+    }
+
+    /** As admit(). */
+    public function admitRequest(Request $request): ?Failure
+    {
+        $needsTicket = \is_int($request->id) && !\str_starts_with($request->method, 'rpc.');
+        return $this->admit($this->app->methods[$request->method] ?? null, $needsTicket ? (int) $request->id : 0);
+    }
+
+    /** Puts the process in order while no job waits for that. */
+    public function rest(): void
+    {
+        $problem = $this->upkeep?->tidy($this->alone, null);
+        if ($problem !== null) {
+            $this->retireAfterJob($problem);
+        }
+    }
+
+    /** What the caller is told of an exit or die in the application's code. */
+    public function describeExit(string $culprit): string
+    {
+        $words = $this->output->lastWords();
+        return "$culprit called exit or die" . ($words === '' ? '' : ", having printed: $words");
     }
 
     public function isCancelled(?string $key): bool
@@ -59,14 +95,15 @@ final class Session
     public function answer(?string $key, string|Payload|Failure $outcome, ?Batch $batch = null): void
     {
         $app = $this->app;
-        if (\ob_get_level() !== $this->output->level && $this->alone) {
-            $this->output->restore();
+        $left = \ob_get_level() !== $this->output->level && $this->alone ? $this->output->restore() : null;
+        if ($left !== null) {
+            $this->retireAfterJob("left $left");
         }
-        if ($app->spoiled !== null) {
-            Streams::log("retiring, because an after-job hook failed: $app->spoiled");
-            $app->spoiled = null;
-            $this->writer->retiring = true;
-        } elseif ($app->terminated) {
+        if ($app->unfit !== null) {
+            $this->retire($app->unfit);
+            $app->unfit = $app->spoiled = null;
+        }
+        if ($app->terminated) {
             $this->writer->retiring = true;
         }
         if ($key !== null) {
@@ -90,5 +127,17 @@ final class Session
         if ($batch !== null) {
             $this->writer->endBatch($batch);
         }
+    }
+
+    private function retireAfterJob(string $deed): void
+    {
+        $this->retire("a job $deed; the last to start was of method {$this->app->method?->name}");
+    }
+
+    private function retire(string $cause): void
+    {
+        Streams::log("retiring, because $cause");
+        $this->writer->retiring = true;
+        $this->upkeep = null;
     }
 }

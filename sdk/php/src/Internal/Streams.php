@@ -13,6 +13,9 @@ final class Streams
     public const PIPE = 0o010000;
     public const SOCKET = 0o140000;
 
+    /** @var resource|null a duplicate of stderr, which outlasts the application's fclose(STDERR) */
+    private static mixed $stderr = null;
+
     /**
      * @template T
      * @param \Closure(): T $call
@@ -28,13 +31,15 @@ final class Streams
         }
     }
 
-    /** @return resource|null an unbuffered duplicate of the descriptor, or null if that is not open */
+    /** @return resource|null an unbuffered duplicate that programs do not inherit, or null if it is not open */
     public static function open(int $descriptor, string $mode): mixed
     {
+        $duplicate = Libc::load()?->nextDuplicate($descriptor) ?? -1;
         $stream = self::quietly(static fn (): mixed => \fopen("php://fd/$descriptor", $mode));
         if ($stream === false) {
             return null;
         }
+        Libc::load()?->closeOnExec($duplicate);
         \stream_set_read_buffer($stream, 0);
         \stream_set_timeout($stream, -1);
         return $stream;
@@ -49,7 +54,13 @@ final class Streams
         $stream = \is_string($inode) ? self::open($descriptor, $mode) : null;
         $stat = $stream === null ? false : \fstat($stream);
         $isKind = $stat !== false && ($stat['mode'] & 0o170000) === $kind;
-        return $isKind && \sprintf('%u', $stat['ino']) === $inode ? $stream : null;
+        if (!$isKind || \sprintf('%u', $stat['ino']) !== $inode) {
+            return null;
+        }
+        if ($descriptor > 2) {
+            Libc::load()?->closeOnExec($descriptor);
+        }
+        return $stream;
     }
 
     /** @param resource $stream */
@@ -58,9 +69,34 @@ final class Streams
         return \str_contains(\stream_get_meta_data($stream)['stream_type'], 'socket');
     }
 
+    /** Whether a pipe to a child process is open. As it exits, PHP waits for the child of each popen(). */
+    public static function hasChildPipe(): bool
+    {
+        foreach (\get_resources('stream') as $stream) {
+            $about = \stream_get_meta_data($stream);
+            if ($about['stream_type'] === 'STDIO' && !\array_key_exists('uri', $about)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    public static function keepStderr(): void
+    {
+        self::$stderr ??= self::open(2, 'w');
+    }
+
+    public static function toStderr(string $text): void
+    {
+        $stream = self::$stderr ?? \STDERR;
+        if (\is_resource($stream)) {
+            self::quietly(static fn (): mixed => \fwrite($stream, $text));
+        }
+    }
+
     /** Writes a line of the SDK's own to stderr. */
     public static function log(string $text): void
     {
-        self::quietly(static fn (): mixed => \fwrite(\STDERR, "wproto: $text\n"));
+        self::toStderr("wproto: $text\n");
     }
 }

@@ -28,7 +28,7 @@ final class Tickets
             // Big-endian numbers sort as their bytes do.
             if (\strlen($ticket) !== 8 || \strcmp($ticket, $wanted) > 0) {
                 Streams::log("protocol violation: job $id found the ticket 0x" . \bin2hex($ticket));
-                exit(Protocol::EXIT_VIOLATION);
+                FatalGuard::quit(Protocol::EXIT_VIOLATION);
             }
         }
         $this->held = $id;

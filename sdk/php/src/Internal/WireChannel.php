@@ -6,7 +6,10 @@ namespace Wproto\Internal;
 
 use Wproto\Exception\CancelledException;
 
-/** The channel of jobs that have a host. SIGTERM must not throw in here, where it would cut a message in two. */
+/**
+ * The channel of jobs that have a host. SIGTERM must not throw in here, where it would cut a message in two. A child
+ * that a job forks neither reads nor writes the wire.
+ */
 final class WireChannel implements Channel
 {
     /** @var array<string, bool> whether each capability is in effect */
@@ -35,7 +38,7 @@ final class WireChannel implements Channel
 
     public function progress(?string $key, int|float $done, int|float|null $total, string $message): void
     {
-        if ($key !== null && ($this->capabilities['progress'] ?? false)) {
+        if ($key !== null && ($this->capabilities['progress'] ?? false) && !Forks::inChild()) {
             $members = "\"done\":" . Json::text($done) . ($total === null ? '' : ',"total":' . Json::text($total));
             $text = $message === '' ? '' : ',"message":' . Json::cut($message, $this->room($key) - \strlen($members));
             $this->notify('rpc.progress', $key, $members . $text);
@@ -47,7 +50,7 @@ final class WireChannel implements Channel
         if (Record::RANKS[$record->level] < $this->logRank) {
             return;
         }
-        if ($this->capabilities['log'] ?? false) {
+        if (($this->capabilities['log'] ?? false) && !Forks::inChild()) {
             $this->notify('rpc.log', $key, $record->members($this->room($key), $this->session->limits->depth));
         } else {
             $record->print();
@@ -56,6 +59,9 @@ final class WireChannel implements Channel
 
     public function client(?string $key): Client
     {
+        if (Forks::inChild()) {
+            throw new \LogicException('this job belongs to the parent process, and a forked child cannot use it');
+        }
         $inbox = $this->session->controls->inbox ?? throw new \LogicException('this host does not run nested jobs');
         return $key === null
             ? throw new \LogicException('a notification has no id, so it can start no nested job')
@@ -76,7 +82,7 @@ final class WireChannel implements Channel
         $head = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.item\",\"params\":{\"id\":$key,\"value\":";
         $session->controls->claimed[$key] = true;
         Items::each($items, $check, function (mixed $item) use ($key, $head, $session, &$credit): void {
-            $value = Json::value($item, $session->limits);
+            $value = Json::value($item, $session->limits, 'item');
             while ($credit <= 0 && ($credit += $session->controls->collect($key)) <= 0 && !$session->reader->ended) {
                 if ($this->pause($key, 1.0)) {
                     throw new CancelledException();
@@ -84,7 +90,7 @@ final class WireChannel implements Channel
             }
             $credit -= $this->send($head, $value);
         });
-        return Json::value($items->getReturn(), $session->limits);
+        return Json::value($items->getReturn(), $session->limits, 'result');
     }
 
     /** Bytes left in a notification's line for its own members. */
@@ -121,6 +127,10 @@ final class WireChannel implements Channel
 
     private function listen(?string $key, ?float $seconds): bool
     {
+        if (Forks::inChild()) {
+            \usleep((int) (($seconds ?? 0.0) * 1e6));
+            return $this->session->isCancelled($key);
+        }
         $app = $this->session->app;
         $interruptible = $app->interruptible;
         $app->interruptible = false;

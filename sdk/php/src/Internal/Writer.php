@@ -140,7 +140,7 @@ final class Writer
                 : 0;
             if ($written === false) {
                 Streams::log('the host has closed the wire');
-                exit(Protocol::EXIT_VIOLATION);
+                FatalGuard::quit(Protocol::EXIT_VIOLATION);
             }
             $offset += $written;
         }

@@ -1,0 +1,95 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal;
+
+/**
+ * Undoes, between jobs, what they did to the process.
+ *
+ * PHP tells nobody of a change, and a look at every setting costs as much as several small jobs. So each job of a
+ * method is followed by one until the method has proved tidy, and from then on the looks go by the clock.
+ */
+final class Upkeep
+{
+    /** How many jobs of a method must change nothing. */
+    private const TRIAL = 1000;
+    /** The time between looks at the working directory, and at everything. Each look takes about 1% of its own. */
+    private const GLANCE_NANOS = 100_000;
+    private const LOOK_NANOS = 2_000_000;
+
+    private readonly ProcessState $state;
+    /** @var array<string, resource> the standard streams that start-up left open */
+    private readonly array $streams;
+    /** @var array<array-key, int> by method, its jobs since a change was last found */
+    private array $tidyJobs = [];
+    /** Whether a job has started since the last look. */
+    private bool $used = false;
+    private int $nextGlance = 0;
+    private int $nextLook = 0;
+
+    /** Takes the process as it is now for the norm. */
+    public function __construct()
+    {
+        $this->state = new ProcessState();
+        ProcessState::renewTimeLimit();
+        $streams = ['STDIN' => \STDIN, 'STDOUT' => \STDOUT, 'STDERR' => \STDERR];
+        $this->streams = \array_filter($streams, \is_resource(...));
+    }
+
+    /**
+     * Puts the process in order as far as that is due, and says what it cannot undo.
+     *
+     * @param bool $alone false while jobs are running, whose settings must be left as they are
+     * @param Method|null $next the method of a job that is about to start
+     */
+    public function tidy(bool $alone, ?Method $next): ?string
+    {
+        foreach ($this->streams as $name => $stream) {
+            if (!\is_resource($stream)) {
+                return "closed $name";
+            }
+        }
+        $now = (int) \hrtime(true);
+        $problem = $now >= $this->nextGlance && $this->used ? $this->look($now, $alone) : null;
+        if ($next !== null) {
+            $this->used = true;
+            $jobs = $this->tidyJobs[$next->name] ?? 0;
+            if ($jobs < self::TRIAL) {
+                $this->tidyJobs[$next->name] = $jobs + 1;
+                $this->hurry();
+            }
+        }
+        return $problem;
+    }
+
+    /** Makes a look at everything due. */
+    public function hurry(): void
+    {
+        $this->nextGlance = $this->nextLook = 0;
+    }
+
+    private function look(int $now, bool $alone): ?string
+    {
+        $this->nextGlance = $now + self::GLANCE_NANOS;
+        $moved = $this->state->hasChanged(ProcessState::DIRECTORY);
+        if (!$alone) {
+            ProcessState::renewTimeLimit();
+            return $moved ? 'changed ' . ProcessState::DIRECTORY . ' while jobs were running' : null;
+        }
+        if (!$moved && $now < $this->nextLook) {
+            return null;
+        }
+        $this->nextLook = $now + self::LOOK_NANOS;
+        $this->used = false;
+        foreach ($this->state->changes() as $name) {
+            $this->tidyJobs = [];
+            $problem = $this->state->restore($name);
+            if ($problem !== null) {
+                return "changed what cannot be put back ($problem)";
+            }
+        }
+        ProcessState::renewTimeLimit();
+        return null;
+    }
+}
