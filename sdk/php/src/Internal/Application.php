@@ -31,6 +31,8 @@ final class Application
     public ?string $unfit = null;
     /** The method of the job that started last. */
     public ?Method $method = null;
+    /** Whether the application has called exit, so that PHP is unwinding the fibers of other jobs. */
+    public bool $exiting = false;
     /** Whether SIGTERM has arrived. */
     public bool $terminated = false;
     /** Whether the code now running is a handler's, so that a signal may throw into it. */
@@ -146,7 +148,10 @@ final class Application
         } catch (\Throwable $outcome) {
             Forks::endChild($outcome);
         }
-        // Not a finally block, which would also run in a fiber that PHP unwinds as the process ends.
+        if ($this->exiting && !$this->exclusive) {
+            // A finally block has thrown or returned, which is no outcome. A string keeps the exit status.
+            exit('');
+        }
         if (Forks::inChild()) {
             Forks::endChild();
         }

@@ -28,7 +28,7 @@ final class Json
         $depth = $limits->depth - $within;
         $flattener = null;
         try {
-            if (\is_array($value) ? !Flattener::isFlat($value) : \is_object($value) && !Flattener::isFlat([$value])) {
+            if (!Flattener::isFlat(\is_array($value) ? $value : [$value])) {
                 $flattener = new Flattener($depth, $limits->refs);
                 $value = $flattener->flatten($value);
             }

@@ -253,6 +253,7 @@ final class Server
     private function reportExit(): void
     {
         $this->app->interruptible = false;
+        $this->app->exiting = true;
         $method = $this->runner->culprit();
         if ((!$this->starting && $method === null) || $this->app->isThread()) {
             return;

@@ -1,0 +1,292 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Tests;
+
+use PHPUnit\Framework\TestCase;
+
+/** No job harms another, whatever its handler does to the process. */
+final class UntidyHandlerTest extends TestCase
+{
+    private const SCRIPT = __DIR__ . '/untidy.php';
+
+    public static function modes()
+    {
+        return self::modesInOneProcess() + ['isolate' => ['isolate']];
+    }
+
+    public static function modesInOneProcess()
+    {
+        return ['plain' => ['plain'], 'fibers' => ['fibers']];
+    }
+
+    /**
+     * @dataProvider modes
+     * @requires extension pcntl
+     */
+    public function testForksAChild($mode)
+    {
+        $ends = [
+            'throw' => 255, 'return' => 0, 'exit' => 5, 'fatal' => 255, 'report' => 0, 'nest' => 255, 'wait' => 0,
+            'in task' => 0, 'yield' => [0], 'sigterm' => extension_loaded('posix') ? -SIGTERM : 128 + SIGTERM,
+        ];
+        foreach ($ends as $how => $end) {
+            $worker = $this->start($mode);
+            $this->assertSame($end, $worker->call('do', ["fork $how"])['result'] ?? null, $how);
+            $this->assertSame(0, $worker->finish());
+            $stderr = $worker->stderr();
+            $this->assertSame([1, 1], [substr_count($stderr, '[after]'), substr_count($stderr, '[shut down')], $how);
+            $said = ['throw' => 'only the child', 'report' => 'from the child', 'nest' => 'belongs to the parent'];
+            $this->assertStringContainsString($said[$how] ?? '', $stderr);
+        }
+    }
+
+    /**
+     * @dataProvider modes
+     * @requires extension pcntl
+     */
+    public function testForksAChildThatLeavesTheParentsFilesAlone($mode)
+    {
+        $worker = $this->start($mode);
+        $before = $worker->call('state')['result'];
+        $worker->call('do', ['fork throw']);
+        $this->assertSame($before, $worker->call('state')['result']);
+    }
+
+    /**
+     * @dataProvider modes
+     * @requires extension pcntl
+     */
+    public function testForksInAHook($mode)
+    {
+        foreach (['onStart', 'beforeJob', 'afterJob', $mode === 'isolate' ? 'afterFork' : 'onShutdown'] as $hook) {
+            $worker = $this->start($mode, [$hook, 'fork return']);
+            $this->assertSame(1.5, $worker->call('float', [1.5])['result']);
+            $this->assertSame(0, $worker->finish());
+            $this->assertSame('[after][shut down in ' . getcwd() . ']', $worker->stderr(), $hook);
+        }
+    }
+
+    /** @requires extension pcntl */
+    public function testForksWhileAnotherJobWaits()
+    {
+        $worker = $this->start('fibers');
+        $worker->send(2, 'wait', ['next']);
+        $worker->send(3, 'wait', ['readable']);
+        foreach (['wait' => 0, 'exit' => 5, 'throw' => 255] as $how => $end) {
+            $this->assertSame($end, $worker->call('do', ["fork $how"])['result']);
+        }
+        $this->assertStringNotContainsString('[unwound]', $worker->stderr());
+    }
+
+    /** @dataProvider modes */
+    public function testDiesWithAReason($mode)
+    {
+        foreach (['', ' in buffer', ' in destructor', ' in generator', ' in fiber', ' in task'] as $where) {
+            $cause = $this->causeOfDeath($mode, $this->start($mode), "die$where");
+            $this->assertStringContainsString('do called exit or die, having printed: the ledger is locked', $cause);
+        }
+    }
+
+    /** @dataProvider modes */
+    public function testDiesInAHook($mode)
+    {
+        foreach (['beforeJob', 'afterJob', ...($mode === 'isolate' ? ['afterFork'] : [])] as $hook) {
+            $cause = $this->causeOfDeath($mode, $this->start($mode, [$hook, 'die']), 'nothing');
+            $this->assertStringContainsString('the ledger is locked', $cause);
+        }
+        $worker = new Process(self::SCRIPT, args: [$mode, 'onStart', 'die']);
+        $this->assertNull($worker->initialize(['pipes']));
+        $this->assertStringContainsString('a start-up hook called exit or die, having printed: the', $worker->stderr());
+    }
+
+    /** @dataProvider modes */
+    public function testDiesWithAChildThatPhpWaitsFor($mode)
+    {
+        $worker = $this->start($mode);
+        $error = $worker->call('do', ['die with child'])['error'];
+        $this->assertSame(-32050, $error['code']);
+        $this->assertStringEndsWith('the ledger is locked', $error['message']);
+    }
+
+    public function testDiesWhileAnotherJobWaits()
+    {
+        $worker = $this->start('fibers');
+        $worker->send(2, 'wait', ['sleep']);
+        $this->assertStringContainsString('method do called exit', $this->causeOfDeath('fibers', $worker, 'die in task'));
+        $this->assertStringNotContainsString('[after]', $worker->stderr());
+
+        $worker = $this->start('fibers');
+        $worker->send(2, 'wait', ['sleep']);
+        $worker->send(3, 'do', ['fatal']);
+        [$bystander, $culprit] = [$worker->reply()['error']['message'], $worker->reply()['error']['message']];
+        $this->assertStringStartsWith('Allowed memory size', $culprit);
+        $this->assertSame("another job, of method do, ended the process: $culprit", $bystander);
+    }
+
+    /** @dataProvider modes */
+    public function testChangesASetting($mode)
+    {
+        $deeds = ['chdir', 'umask', 'ini', 'environment', 'time zone', 'locale', 'error handler', 'buffer'];
+        $signals = extension_loaded('pcntl') ? ['signal handler', 'signal delivery', 'alarm'] : [];
+        $worker = $this->start($mode);
+        $before = $worker->call('state')['result'];
+        foreach ([...$deeds, ...$signals, 'popped error handler'] as $deed) {
+            // Sent together, so that the worker does not rest between them.
+            $worker->write('{"jsonrpc":"2.0","id":2,"method":"do","params":["' . $deed . '"]}' . "\n"
+                . '{"jsonrpc":"2.0","method":"state","id":3}' . "\n");
+            $this->assertNotFalse($worker->reply()['result'], $deed);
+            $this->assertSame($before, $worker->reply()['result'], $deed);
+        }
+        $worker->call('do', ['chdir']);
+        $this->assertSame(0, $worker->finish());
+        $this->assertStringEndsWith('[shut down in ' . getcwd() . ']', $worker->stderr());
+    }
+
+    /** @dataProvider modesInOneProcess */
+    public function testChangesASettingAfterManyTidyJobs($mode)
+    {
+        $worker = $this->start($mode);
+        $before = $worker->call('state')['result'];
+        for ($jobs = 0; $jobs < 1100; $jobs++) {
+            $worker->call('do', ['nothing']);
+        }
+        $worker->call('do', ['umask']);
+        // Not a wait for the worker: its checks now go by the clock.
+        usleep(2000);
+        $this->assertSame($before, $worker->call('state')['result']);
+    }
+
+    /** @dataProvider modes */
+    public function testChangesWhatCannotBePutBack($mode)
+    {
+        $causes = [
+            'close stdout' => 'closed STDOUT', 'close stderr' => 'closed STDERR', 'open_basedir' => 'open_basedir',
+            'fixed buffer' => 'cannot be removed', 'failing buffer' => 'cannot compress',
+        ];
+        foreach ($causes as $deed => $cause) {
+            $worker = $this->start($mode);
+            $this->assertArrayHasKey('result', $worker->call('do', [$deed]), $deed);
+            $next = $worker->call('float', [1.5]);
+            if ($mode === 'isolate') {
+                $this->assertSame(1.5, $next['result']);
+                continue;
+            }
+            $this->assertSame([-32040, ['retire' => true]], [$next['error']['code'] ?? 0, $next['meta'] ?? 0], $deed);
+            $this->assertMatchesRegularExpression("/retiring, because a job .*$cause.*method do\n/s", $worker->stderr());
+        }
+    }
+
+    public function testChangesDirectoryWhileAnotherJobWaits()
+    {
+        $worker = $this->start('fibers');
+        $worker->send(2, 'wait', ['sleep']);
+        $worker->call('visit', ['/']);
+        $this->assertSame(-32040, $worker->call('visit', [null])['error']['code']);
+    }
+
+    /** @dataProvider modes */
+    public function testReadsAFileThatHasGrown($mode)
+    {
+        $file = tmpfile();
+        $path = stream_get_meta_data($file)['uri'];
+        $worker = $this->start($mode, params: ['args' => $path]);
+        foreach ([1, 2] as $size) {
+            fwrite($file, 'x');
+            $this->assertSame($size, $worker->call('size', [$path])['result']);
+        }
+    }
+
+    public function testUsesUpAShareOfTheTimeLimit()
+    {
+        $worker = $this->start('plain', options: ['-d', 'max_execution_time=1']);
+        foreach (range(1, 3) as $_) {
+            $this->assertSame('done', $worker->call('do', ['burn'])['result'] ?? null);
+        }
+    }
+
+    /** @dataProvider modes */
+    public function testLowersThePrecisionOfFloats($mode)
+    {
+        $worker = $this->start($mode);
+        $this->assertSame(1234.5, $worker->call('do', ['round'])['params']['done']);
+        $this->assertSame([1234567.89, '3'], $worker->reply()['result']);
+    }
+
+    /** @dataProvider modes */
+    public function testLeavesATaskBehind($mode)
+    {
+        $worker = $this->start($mode);
+        $this->assertSame(['jsonrpc' => '2.0', 'id' => 1, 'result' => null], $worker->call('do', ['leave']));
+        $this->assertMatchesRegularExpression('/method do left 1 task.*\[task ended]\[after]$/s', $worker->stderr());
+        $this->assertNull($worker->call('do', ['leave failing'])['result']);
+        $this->assertStringContainsString('a task of method do failed: RuntimeException: too', $worker->stderr());
+        $reply = $worker->call('do', ['leave stubborn']);
+        $this->assertSame([null, $mode !== 'isolate'], [$reply['result'], $reply['meta']['retire'] ?? false]);
+        $this->assertStringContainsString('goes on though it is cancelled', $worker->stderr());
+    }
+
+    /** @dataProvider modes */
+    public function testWaitsOnTheLoopAndIsCancelled($mode)
+    {
+        $worker = $this->start($mode);
+        foreach (['sleep', 'suspend', 'readable', 'await', 'next'] as $round => $how) {
+            $done = $worker->stderr();
+            $worker->send($id = $round + 2, 'wait', [$how]);
+            $worker->awaitStderr("{$done}[waiting]");
+            $worker->write('{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":' . $id . "}}\n");
+            $error = $worker->reply()['error'];
+            $this->assertSame([-32052, self::SCRIPT], [$error['code'], $error['data']['file']], $how);
+            $this->assertSame("{$done}[waiting][unwound][cleaned up][after]", $worker->stderr());
+        }
+    }
+
+    /** @dataProvider modes */
+    public function testSuspendsAFiberThatNothingResumes($mode)
+    {
+        $worker = $this->start($mode);
+        $worker->send(2, 'do', ['never resumed']);
+        if ($mode === 'fibers') {
+            // Another job could still resume it.
+            $this->assertSame(1.5, $worker->call('float', [1.5])['result']);
+            $worker->write('{"jsonrpc":"2.0","method":"rpc.cancel","params":{"id":2}}' . "\n");
+        }
+        $this->assertStringStartsWith($mode === 'fibers' ? 'cancel' : 'deadlock', $worker->reply()['error']['message']);
+        $this->assertNull($worker->call('do', ['leave'])['result']);
+    }
+
+    /** @dataProvider modes */
+    public function testTakesANumberThatPhpWouldChange($mode)
+    {
+        $worker = $this->start($mode);
+        $message = $worker->call('any', '[[{"id":1},{"id":18446744073709551616}]]')['error']['message'];
+        $this->assertStringContainsString('rows[1].id is an integer outside the 64-bit range', $message);
+        $this->assertStringContainsString('would round', $worker->call('float', [2 ** 53 + 1])['error']['message']);
+        foreach ([2 ** 60, 1234567890123456800, PHP_INT_MIN] as $exact) {
+            $this->assertSame((float) $exact, $worker->call('float', [$exact])['result']);
+        }
+    }
+
+    private function start($mode, $hook = [], $params = [], $options = [])
+    {
+        if ($mode === 'isolate' && !(extension_loaded('pcntl') && extension_loaded('ffi'))) {
+            $this->markTestSkipped('isolate needs pcntl and ffi');
+        }
+        $worker = new Process(self::SCRIPT, $options, args: [$mode, ...$hook]);
+        $worker->initialize(['pipes', 'cancel', 'progress', 'log', 'nested'], $params);
+        return $worker;
+    }
+
+    /** The crash's message with isolate, and otherwise the stderr that the host puts in the crash. */
+    private function causeOfDeath($mode, $worker, $deed)
+    {
+        $reply = $worker->call('do', [$deed]);
+        if ($mode !== 'isolate') {
+            $this->assertSame([null, 0], [$reply, $worker->wait()], $deed);
+            return $worker->stderr();
+        }
+        $this->assertSame([-32050, 0], [$reply['error']['code'], $reply['error']['data']['exit_code']], $deed);
+        return $reply['error']['message'];
+    }
+}
