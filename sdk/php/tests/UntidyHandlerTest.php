@@ -114,7 +114,8 @@ final class UntidyHandlerTest extends TestCase
     {
         $worker = $this->start('fibers');
         $worker->send(2, 'wait', ['sleep']);
-        $this->assertStringContainsString('method do called exit', $this->causeOfDeath('fibers', $worker, 'die in task'));
+        $cause = $this->causeOfDeath('fibers', $worker, 'die in task');
+        $this->assertStringContainsString('method do called exit', $cause);
         $this->assertStringNotContainsString('[after]', $worker->stderr());
 
         $worker = $this->start('fibers');
@@ -154,7 +155,7 @@ final class UntidyHandlerTest extends TestCase
         }
         $worker->call('do', ['umask']);
         // Not a wait for the worker: its checks now go by the clock.
-        usleep(2000);
+        usleep(4000);
         $this->assertSame($before, $worker->call('state')['result']);
     }
 
@@ -174,7 +175,7 @@ final class UntidyHandlerTest extends TestCase
                 continue;
             }
             $this->assertSame([-32040, ['retire' => true]], [$next['error']['code'] ?? 0, $next['meta'] ?? 0], $deed);
-            $this->assertMatchesRegularExpression("/retiring, because a job .*$cause.*method do\n/s", $worker->stderr());
+            $this->assertMatchesRegularExpression("/retiring, because .*$cause.*method do\n/s", $worker->stderr());
         }
     }
 

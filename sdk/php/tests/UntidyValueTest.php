@@ -27,7 +27,7 @@ final class UntidyValueTest extends TestCase
             public $label = 'lost';
         };
         return [
-            'NaN' => [['rows' => [1, ['unit price' => NAN]]], 'result.rows[1]["unit price"] is the float NAN'],
+            'NaN' => [['rows' => [1, ['unit price' => NAN]]], 'result.rows[1]["unit price"] is the float NaN'],
             'infinity' => [(object) ['a' => -INF], 'result.a is the float -INF'],
             'bytes' => [["\xff"], 'result[0] is a string that is not UTF-8'],
             'bytes in a key' => [[["\xff" => 1]], 'result[0] has a key that is not UTF-8'],
@@ -65,7 +65,7 @@ final class UntidyValueTest extends TestCase
 
     public function testYieldsWhatJsonWouldChange()
     {
-        $this->expectExceptionObject(new JobException('result[2].price is the float NAN', -32044));
+        $this->expectExceptionObject(new JobException('result[2].price is the float NaN', -32044));
         self::call(fn () => yield from [1, 2, ['price' => NAN]]);
     }
 

@@ -127,6 +127,7 @@ final class Application
         $this->method = $method;
         // False for a Worker::call() within a job.
         $ownsTasks = $this->tasks?->open() ?? true;
+        $json = $error = null;
         try {
             try {
                 $this->interruptible = $this->exclusive;
@@ -137,23 +138,23 @@ final class Application
                     self::call($hook, $job);
                 }
                 $result = ($method->handler)(...$args);
-                $outcome = $result instanceof \Generator
-                    ? $this->channel->items($key, $result, $meta['credit'] ?? null)
-                    : null;
+                if ($result instanceof \Generator) {
+                    $json = $this->channel->items($key, $result, $meta['credit'] ?? null);
+                }
             } finally {
                 $this->interruptible = false;
             }
             // Before the hooks reset any state that the result refers to.
-            $outcome ??= Json::value($result, $limits, 'result');
-        } catch (\Throwable $outcome) {
-            Forks::endChild($outcome);
+            $json ??= Json::value($result, $limits, 'result');
+        } catch (\Throwable $caught) {
+            $error = $caught;
+        }
+        if (Forks::inChild()) {
+            Forks::endChild($error);
         }
         if ($this->exiting && !$this->exclusive) {
             // A finally block has thrown or returned, which is no outcome. A string keeps the exit status.
             exit('');
-        }
-        if (Forks::inChild()) {
-            Forks::endChild();
         }
         if ($ownsTasks) {
             $this->tasks?->close();
@@ -162,7 +163,7 @@ final class Application
             $this->spoiled = self::runAll($this->afterJob, $job);
             $this->unfit ??= $this->spoiled === null ? null : "an after-job hook failed: $this->spoiled";
         }
-        return $outcome instanceof \Throwable ? throw $outcome : $outcome;
+        return $json ?? throw $error ?? new \LogicException('the job has no outcome');
     }
 
     /** Runs a hook. A child that it forks goes no further. */

@@ -113,7 +113,8 @@ final class FiberRunner extends Runner
 
     public function culprit(): ?string
     {
-        return $this->running[$this->culpritJob() ?? 0]->method ?? null;
+        $job = $this->culpritJob();
+        return $job === null ? null : $this->running[$job]->method;
     }
 
     public function abandon(Failure $failure): void

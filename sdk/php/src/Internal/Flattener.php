@@ -70,7 +70,7 @@ final class Flattener
             }
         } elseif (\json_encode($value) === false) {
             throw new Unencodable(match (true) {
-                \is_float($value) => 'is the float ' . \var_export($value, true),
+                \is_float($value) => 'is the float ' . (\is_nan($value) ? 'NaN' : \var_export($value, true)),
                 \is_string($value) => 'is a string that is not UTF-8; wrap bytes in a Wproto\Blob',
                 default => 'is a ' . \get_debug_type($value),
             });

@@ -76,6 +76,7 @@ final class Fork
         $terminated = false;
         $status = 0;
         do {
+            // @mago-expect analysis:redundant-logical-operation It misses that the loop changes this.
             if (!$terminated && $this->session->app->terminated) {
                 $terminated = true;
                 $this->engine->kill($this->pid, \SIGTERM);

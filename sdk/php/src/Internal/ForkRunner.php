@@ -31,6 +31,7 @@ final class ForkRunner extends Runner
         $outcome = null;
         $onFatal = static function (string $message, array $data) use ($fork, $session): int {
             $session->app->interruptible = false;
+            /** @var array<string, mixed> $data */
             $fork->report(new Failure(Protocol::CRASHED, $message, $data));
             return Protocol::EXIT_FATAL;
         };

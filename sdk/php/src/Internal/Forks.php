@@ -12,7 +12,6 @@ final class Forks
 
     private static int $owner = 0;
     private static bool $inChild = false;
-    private static int $askedAt = 0;
 
     /** Makes a process the owner, by default this one, and returns the one before. */
     public static function claim(?int $pid = null): int
@@ -26,11 +25,13 @@ final class Forks
     /** The clock spares small jobs and items a system call: a fork would have left a gap since the last question. */
     public static function inChild(): bool
     {
-        $now = (int) \hrtime(true);
-        if ($now - self::$askedAt > self::TOO_QUICK_NANOS) {
+        /** @var int|float $askedAt */
+        static $askedAt = 0;
+        $before = $askedAt;
+        $askedAt = \hrtime(true);
+        if ($askedAt - $before > self::TOO_QUICK_NANOS) {
             self::$inChild = \getmypid() !== self::$owner;
         }
-        self::$askedAt = $now;
         return self::$inChild;
     }
 

@@ -28,14 +28,15 @@ final class Json
         $depth = $limits->depth - $within;
         $flattener = null;
         try {
-            if (!Flattener::isFlat(\is_array($value) ? $value : [$value])) {
+            $members = \is_array($value) ? $value : [$value];
+            if (!Flattener::isFlat($members)) {
                 $flattener = new Flattener($depth, $limits->refs);
                 $value = $flattener->flatten($value);
             }
             $json = \ini_get('serialize_precision') === '-1'
                 ? \json_encode($value, self::FLAGS, $depth)
-                : Precision::exact(static fn (): string|false => \json_encode($value, self::FLAGS, $depth));
-            if ($json !== false) {
+                : Precision::exact(static fn (): string|bool => \json_encode($value, self::FLAGS, $depth));
+            if (\is_string($json)) {
                 return $flattener === null || $flattener->blobs === [] ? $json : new Payload($json, $flattener->blobs);
             }
             if (\json_last_error() !== \JSON_ERROR_DEPTH) {

@@ -29,7 +29,7 @@ final class LocalCall implements Channel
 
     public function pause(?string $key, float $seconds): bool
     {
-        \usleep(\max(0, (int) (\min($seconds, 1.0) * 1e6)));
+        Select::sleep(\min($seconds, 1.0));
         return false;
     }
 

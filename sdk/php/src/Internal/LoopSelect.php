@@ -37,9 +37,7 @@ final class LoopSelect
     public function poll(float $seconds): array
     {
         if ($this->watches === []) {
-            if ($seconds > 0) {
-                \usleep((int) \ceil(\min($seconds, self::LONGEST) * 1e6));
-            }
+            Select::sleep(\min($seconds, self::LONGEST));
             return [];
         }
         $ready = self::select($this->watches, $seconds);

@@ -66,9 +66,9 @@ final class Output
         return Libc::load()?->divertStdio() ?? false;
     }
 
-    private function pass(string $text, int $phase): string
+    private function pass(string $text, ?int $phase): string
     {
-        if (($phase & \PHP_OUTPUT_HANDLER_FINAL) !== 0) {
+        if (((int) $phase & \PHP_OUTPUT_HANDLER_FINAL) !== 0) {
             $this->level = -1;
             ($this->onClose)();
         }

@@ -90,7 +90,11 @@ final class ProcessState
         }
     }
 
-    /** Popping, unlike setting, also brings back the levels that a handler was for. */
+    /**
+     * Popping, unlike setting, also brings back the levels that a handler was for.
+     *
+     * @param \Closure(): bool $pop
+     */
     private function keepHandler(string $name, \Closure $push, \Closure $pop): void
     {
         $get = static function () use ($push, $pop): mixed {
@@ -112,7 +116,7 @@ final class ProcessState
     private function keepSignals(): void
     {
         // PHP ignores SIGPIPE but reports the default, which would kill the process if it were put back.
-        if (\function_exists('pcntl_signal_get_handler') && \pcntl_signal_get_handler(\SIGPIPE) === \SIG_DFL) {
+        if (\function_exists('pcntl_signal_get_handler') && self::signalHandler(\SIGPIPE) === \SIG_DFL) {
             \pcntl_signal(\SIGPIPE, \SIG_IGN);
         }
         $get = static fn (): array => \array_map(\pcntl_signal_get_handler(...), \range(1, 31));
@@ -135,12 +139,17 @@ final class ProcessState
         }
     }
 
+    private static function signalHandler(int $signal): mixed
+    {
+        return \pcntl_signal_get_handler($signal);
+    }
+
     /** @param list<callable|int> $handlers from signal 1 on */
     private static function setSignals(array $handlers): void
     {
         foreach ($handlers as $index => $handler) {
             $signal = $index + 1;
-            if (\pcntl_signal_get_handler($signal) !== $handler) {
+            if (self::signalHandler($signal) !== $handler) {
                 \pcntl_signal($signal, $handler, $signal !== \SIGTERM && $signal !== \SIGALRM);
             }
         }

@@ -28,7 +28,7 @@ class Runner
     {
         $reader = $this->session->reader;
         if ($reader->ended) {
-            \usleep(\max(0, (int) (($seconds ?? 0.0) * 1e6)));
+            Select::sleep($seconds ?? 0.0);
         }
         for ($wait = $seconds ?? 0.0; $reader->fill($wait) && !$this->session->isCancelled($key); $wait = 0.0) {
             continue;

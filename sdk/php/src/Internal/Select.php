@@ -30,10 +30,7 @@ final class Select
         $streams = [...$read, ...$write];
         $problem = self::attempt($read, $write, $seconds);
         if ($problem === self::TOO_HIGH) {
-            $nap = self::nap($streams, $seconds);
-            if ($nap > 0.0) {
-                \usleep((int) ($nap * 1e6));
-            }
+            self::sleep(self::nap($streams, $seconds));
         } elseif ($problem !== null) {
             throw new \RuntimeException("cannot wait for a stream: $problem");
         }
@@ -58,6 +55,15 @@ final class Select
         self::$nap = $position === self::$position ? \min(2 * self::$nap, self::LONGEST_NAP) : self::SHORTEST_NAP;
         self::$position = $position;
         return \min(self::$nap, $most ?? \INF);
+    }
+
+    /** Waits for no stream. A signal ends the wait. */
+    public static function sleep(float $seconds): void
+    {
+        $micros = (int) \ceil($seconds * 1e6);
+        if ($micros > 0) {
+            \usleep($micros);
+        }
     }
 
     /** @param resource $stream */

@@ -49,8 +49,10 @@ final class Session
         if ($problem !== null) {
             $this->retireAfterJob($problem);
         }
-        $stopping = $this->writer->retiring || $this->app->terminated;
-        if ($stopping || ($ticket > 0 && $this->tickets?->take($ticket) === false)) {
+        if (
+            $this->writer->retiring || $this->app->terminated
+            || ($ticket > 0 && $this->tickets?->take($ticket) === false)
+        ) {
             return new Failure(Protocol::NOT_STARTED, 'not started');
         }
         \clearstatcache();

@@ -14,15 +14,17 @@ final class Upkeep
 {
     /** How many jobs of a method must change nothing. */
     private const TRIAL = 1000;
-    /** The time between looks at the working directory, and at everything. Each look takes about 1% of its own. */
+    /** The time between looks at the working directory, and at everything. Each takes about 1% of that time. */
     private const GLANCE_NANOS = 100_000;
-    private const LOOK_NANOS = 2_000_000;
+    private const LOOK_NANOS = 4_000_000;
 
     private readonly ProcessState $state;
     /** @var array<string, resource> the standard streams that start-up left open */
     private readonly array $streams;
     /** @var array<array-key, int> by method, its jobs since a change was last found */
     private array $tidyJobs = [];
+    /** The method of the last job, if it has passed its trial and there has been no look since. */
+    private ?Method $trusted = null;
     /** Whether a job has started since the last look. */
     private bool $used = false;
     private int $nextGlance = 0;
@@ -45,20 +47,19 @@ final class Upkeep
      */
     public function tidy(bool $alone, ?Method $next): ?string
     {
-        foreach ($this->streams as $name => $stream) {
-            if (!\is_resource($stream)) {
-                return "closed $name";
+        // @mago-expect analysis:redundant-logical-operation(2),impossible-condition They can be closed.
+        if (!\is_resource(\STDOUT) || !\is_resource(\STDERR) || !\is_resource(\STDIN)) {
+            $closed = \array_diff_key($this->streams, \array_filter($this->streams, \is_resource(...)));
+            if ($closed !== []) {
+                return 'closed ' . \implode(' and ', \array_keys($closed));
             }
         }
-        $now = (int) \hrtime(true);
-        $problem = $now >= $this->nextGlance && $this->used ? $this->look($now, $alone) : null;
-        if ($next !== null) {
-            $this->used = true;
-            $jobs = $this->tidyJobs[$next->name] ?? 0;
-            if ($jobs < self::TRIAL) {
-                $this->tidyJobs[$next->name] = $jobs + 1;
-                $this->hurry();
-            }
+        $problem = null;
+        if (\hrtime(true) >= $this->nextGlance && $this->used) {
+            $problem = $this->look($alone);
+        }
+        if ($next !== $this->trusted && $next !== null) {
+            $this->note($next);
         }
         return $problem;
     }
@@ -69,8 +70,20 @@ final class Upkeep
         $this->nextGlance = $this->nextLook = 0;
     }
 
-    private function look(int $now, bool $alone): ?string
+    private function note(Method $method): void
     {
+        $this->used = true;
+        $jobs = $this->tidyJobs[$method->name] ?? 0;
+        $this->trusted = $jobs < self::TRIAL ? null : $method;
+        if ($this->trusted === null) {
+            $this->tidyJobs[$method->name] = $jobs + 1;
+            $this->hurry();
+        }
+    }
+
+    private function look(bool $alone): ?string
+    {
+        $now = (int) \hrtime(true);
         $this->nextGlance = $now + self::GLANCE_NANOS;
         $moved = $this->state->hasChanged(ProcessState::DIRECTORY);
         if (!$alone) {
@@ -82,6 +95,7 @@ final class Upkeep
         }
         $this->nextLook = $now + self::LOOK_NANOS;
         $this->used = false;
+        $this->trusted = null;
         foreach ($this->state->changes() as $name) {
             $this->tidyJobs = [];
             $problem = $this->state->restore($name);

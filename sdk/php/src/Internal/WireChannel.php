@@ -128,7 +128,7 @@ final class WireChannel implements Channel
     private function listen(?string $key, ?float $seconds): bool
     {
         if (Forks::inChild()) {
-            \usleep((int) (($seconds ?? 0.0) * 1e6));
+            Select::sleep($seconds ?? 0.0);
             return $this->session->isCancelled($key);
         }
         $app = $this->session->app;
