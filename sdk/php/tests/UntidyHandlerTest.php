@@ -199,12 +199,19 @@ final class UntidyHandlerTest extends TestCase
         }
     }
 
-    public function testUsesUpAShareOfTheTimeLimit()
+    /** @dataProvider modesInOneProcess */
+    public function testUsesUpAShareOfTheTimeLimit($mode)
     {
-        $worker = $this->start('plain', options: ['-d', 'max_execution_time=1']);
+        $worker = $this->start($mode, options: ['-d', 'max_execution_time=1']);
         foreach (range(1, 3) as $_) {
             $this->assertSame('done', $worker->call('do', ['burn'])['result'] ?? null);
         }
+    }
+
+    public function testRunsPastTheTimeLimitInAFork()
+    {
+        $worker = $this->start('isolate', options: ['-d', 'max_execution_time=1']);
+        $this->assertStringStartsWith('Maximum execution time', $worker->call('do', ['burn on'])['error']['message']);
     }
 
     /** @dataProvider modes */

@@ -100,6 +100,7 @@ $deeds = [
     'fixed buffer' => fn () => ob_start(null, 0, 0),
     'failing buffer' => fn () => ob_start(fn () => throw new \RuntimeException('cannot compress')),
     'burn' => fn () => $burn(0.4),
+    'burn on' => fn () => $burn(20),
     'round' => function (Job $job) {
         ini_set('serialize_precision', '3');
         $job->progress(1234.5);

@@ -8,8 +8,8 @@ namespace Wproto\Internal;
 final class Json
 {
     private const RISKY = '/[:,\[ \t\r]-?(?:\d{19}|[\d.]++[eE]\+?\d{3})|"\\\\u0000/';
-    /** Matches wherever RISKY does and in more strings, but scans faster, since it begins with three digits. */
-    public const MAYBE_RISKY = '/\d\d\d(?:\d{16}|(?<=[eE+u]\d\d\d))/';
+    /** Matches wherever RISKY does and in more strings, but scans faster: it tries each run of digits once. */
+    public const MAYBE_RISKY = '/\d\d\d(?:(?<=[eE+u]\d\d\d)|\d{16}|\d*+(*SKIP)(*F))/';
 
     private const FLAGS = \JSON_UNESCAPED_UNICODE | \JSON_UNESCAPED_SLASHES | \JSON_PRESERVE_ZERO_FRACTION;
 
@@ -28,10 +28,13 @@ final class Json
         $depth = $limits->depth - $within;
         $flattener = null;
         try {
-            $members = \is_array($value) ? $value : [$value];
-            if (!Flattener::isFlat($members)) {
-                $flattener = new Flattener($depth, $limits->refs);
-                $value = $flattener->flatten($value);
+            // Most results are one level of scalars, which this tells with no call.
+            foreach (\is_array($value) ? $value : [$value] as $member) {
+                if (\is_array($member) || \is_object($member)) {
+                    $flattener = Flattener::isFlat([$value]) ? null : new Flattener($depth, $limits->refs);
+                    $value = $flattener === null ? $value : $flattener->flatten($value);
+                    break;
+                }
             }
             $json = \ini_get('serialize_precision') === '-1'
                 ? \json_encode($value, self::FLAGS, $depth)

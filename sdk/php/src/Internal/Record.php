@@ -11,7 +11,6 @@ final class Record
     private const PSR = [
         'notice' => 'info', 'warning' => 'warn', 'critical' => 'error', 'alert' => 'error', 'emergency' => 'error',
     ];
-    private const DEPTH = 16;
 
     public readonly string $level;
 
@@ -26,12 +25,12 @@ final class Record
         );
     }
 
-    /** The fields as a JSON object, in which a value with no JSON form is described. */
-    public function fields(int $depth = self::DEPTH): string
+    /** The fields as a JSON object, in which a value that is too deep or has no JSON form is described. */
+    public function fields(int $depth = Protocol::DEFAULT_DEPTH): string
     {
         $members = [];
         foreach ($this->fields as $name => $value) {
-            $members[] = Json::text((string) $name) . ':' . self::field($value, \max(1, \min($depth, self::DEPTH)));
+            $members[] = Json::text((string) $name) . ':' . self::field($value, $depth - 1);
         }
         return '{' . \implode(',', $members) . '}';
     }
@@ -40,7 +39,7 @@ final class Record
     public function members(int $room, int $depth): string
     {
         $head = "\"level\":\"$this->level\",\"message\":";
-        $json = $head . Json::text($this->message) . ($this->fields ? ',"fields":' . $this->fields($depth - 2) : '');
+        $json = $head . Json::text($this->message) . ($this->fields ? ',"fields":' . $this->fields($depth) : '');
         return \strlen($json) <= $room ? $json : $head . Json::cut("$this->message (cut)", $room - \strlen($head));
     }
 
@@ -53,7 +52,7 @@ final class Record
     /** A value as it reads within a message. */
     public static function show(mixed $value): string
     {
-        $json = self::field($value, self::DEPTH);
+        $json = self::field($value, Protocol::DEFAULT_DEPTH);
         return $json[0] === '"' ? (string) \json_decode($json) : $json;
     }
 
