@@ -31,7 +31,7 @@ class Channel:
         self._thread = threading.get_ident()
         self._ids = itertools.count(1)
 
-    def at_home(self) -> bool:
+    def can_read(self) -> bool:
         """Tells whether this is the one thread that can read the wire."""
         return threading.get_ident() == self._thread and not self.forked
 
@@ -45,7 +45,7 @@ class Channel:
 
     def notify(self, job: Job, method: str, params: dict[str, Any]) -> bool:
         """Sends a notification about a job, from any thread, and tells whether it could."""
-        codec = self.wire.codec if self.at_home() else self.wire.codec.copy()
+        codec = self.wire.codec if self.can_read() else self.wire.codec.copy()
         try:
             frame = codec.message({"method": method, "params": params}, envelope=2)
         except Refusal:

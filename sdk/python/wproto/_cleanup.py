@@ -53,8 +53,8 @@ class Cleanup:
     def sweep(self) -> None:
         """Runs before a job, once `next_sweep` has passed."""
         self.next_sweep = monotonic() + _SWEEP_EVERY
-        if self.process and not self._attempt(self.process.restore_files, "an earlier job"):
-            self.next_sweep = float("inf")
+        if self.process:
+            self._attempt(self.process.restore_files, "an earlier job")
 
     def _end_work(self, request: dict[str, Any]) -> None:
         left: list[str] = []
@@ -70,13 +70,12 @@ class Cleanup:
             self._retire(f"{who} left work behind ({', '.join(sorted(set(left)))}): {cure}")
         self.touched.discard("loop")
 
-    def _attempt(self, step: Callable[[], None], who: str) -> bool:
+    def _attempt(self, step: Callable[[], None], who: str) -> None:
         try:
             step()
         except BaseException as error:
+            self.next_sweep = float("inf")  # no more jobs start
             self._retire(f"what {who} did cannot be undone: {clean(error) or type(error).__name__}")
-            return False
-        return True
 
 
 def _who(request: dict[str, Any]) -> str:

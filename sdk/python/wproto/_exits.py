@@ -35,7 +35,7 @@ def end_child(error: BaseException | None) -> NoReturn:
         os._exit(status_of(error))
 
 
-def hurry(status: int) -> None:
+def limit_exit_wait(status: int) -> None:
     """Bounds the wait for threads that Python makes at exit."""
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.current_thread()):
         flush_all()
@@ -59,7 +59,7 @@ def on_fork(release: Callable[[], None]) -> None:
     os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=unblock)
 
 
-def blank(descriptors: list[int]) -> None:
+def point_at_null(descriptors: list[int]) -> None:
     """Points descriptors at /dev/null. Closing them would free their numbers for files that the SDK might then use."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:

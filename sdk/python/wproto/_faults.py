@@ -22,12 +22,16 @@ def find_fault(value: Any, root: str) -> str | None:
         if isinstance(value, CONTAINERS):
             inside[id(value)] = _members(value)
             steps.append(None)
-        while inside and (member := next(next(reversed(inside.values())), None)) is None:
+        while inside:
+            innermost = next(reversed(inside.values()))
+            member = next(innermost, None)
+            if member is not None:
+                steps[-1], value = member
+                break
             inside.popitem()
             steps.pop()
-        if not inside or member is None:
+        else:
             return None
-        steps[-1], value = member
 
 
 def spell_step(step: Any) -> str:

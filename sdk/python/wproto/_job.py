@@ -58,7 +58,7 @@ class Job:
 
     def check(self) -> None:
         """Raises Cancelled if the job was cancelled, or has ended."""
-        if self._wait(0):
+        if self.cancelled:
             self._stop()
 
     def sleep(self, seconds: float) -> None:
@@ -66,7 +66,8 @@ class Job:
         deadline = time.monotonic() + seconds
         self.check()
         while (left := deadline - time.monotonic()) > 0:
-            if self._wait(min(left, 86400)):
+            stopped = self._wait(min(left, 86400))
+            if stopped:
                 self._stop()
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
@@ -82,10 +83,10 @@ class Job:
             raise ValueError(f"unknown log level {level!r}: use one of {', '.join(LEVELS)}")
         if LEVELS.index(level) < self._channel.log_level:
             return
-        if not (
-            self._can("log") and self._notify("rpc.log", level=level, message=clean(message), fields=fields or None)
-        ):
-            report(f"{level}: {clean(message)} {clean(fields)}" if fields else f"{level}: {clean(message)}")
+        text = clean(message)
+        sent = self._can("log") and self._notify("rpc.log", level=level, message=text, fields=fields or None)
+        if not sent:
+            report(f"{level}: {text} {clean(fields)}" if fields else f"{level}: {text}")
 
     def start(self, method: str, params: Any = None, *, pool: str = "", timeout: float | None = None) -> NestedJob:
         """Starts a nested job in this pool or a named one. `timeout` is in seconds."""
@@ -111,7 +112,7 @@ class Job:
     def _wait(self, seconds: float) -> bool:
         """Waits for no longer than that, and tells whether work on the job should stop."""
         channel = self._channel
-        if channel.running is self and channel.at_home():
+        if channel.running is self and channel.can_read():
             channel.receive(seconds)
         elif seconds:
             time.sleep(min(seconds, _LOOK_EVERY))
@@ -125,7 +126,7 @@ class Job:
     def _require_wire(self) -> None:
         if self._channel.running is not self:
             raise RuntimeError(f"the {self.method} job has ended, and its nested jobs with it")
-        if not self._channel.at_home():
+        if not self._channel.can_read():
             raise RuntimeError("nested jobs can be used only in the worker's own process, on the handler's thread")
 
     def _meta(self, name: str, default: Any) -> Any:

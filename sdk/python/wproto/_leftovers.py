@@ -14,7 +14,7 @@ from typing import Any
 
 from ._errors import Cancelled
 
-LAST_MOMENT = 0.05  # seconds for work that is about to end anyway
+FINISH_WAIT = 0.05  # seconds for work that is about to end anyway
 _RUNTIME = ("wproto", "asyncio", "threading")  # these know of all work, so what they hold proves nothing
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 _BULK = 10_000  # a container with more members than this holds data, and is not searched
@@ -103,7 +103,7 @@ class Threads:
             self._earlier.update(alive)
         unknown = [each for each in alive if not each.daemon and _kind(each) not in self._services.kinds]
         unknown = [each for each in unknown if not each.name.startswith("asyncio_")]  # the loop follows their work
-        deadline = time.monotonic() + LAST_MOMENT
+        deadline = time.monotonic() + FINISH_WAIT
         for thread in unknown:
             thread.join(max(0, deadline - time.monotonic()))
         strays = self._services.strays({thread: _kind(thread) for thread in unknown if thread.is_alive()})

@@ -11,8 +11,8 @@ from ._channel import Channel
 from ._errors import Cancelled
 from ._exits import end_child
 from ._job import Job
-from ._leftovers import LAST_MOMENT, Services
-from ._process import Spoiled, Watched
+from ._leftovers import FINISH_WAIT, Services
+from ._process import CannotUndo, Watched
 
 _CANCEL_WAIT = 1.0  # seconds that cancelled tasks have to end
 _owner: contextvars.ContextVar[object] = contextvars.ContextVar("wproto_owner")  # tasks and timers inherit it
@@ -66,7 +66,7 @@ class Loop:
     def end_job(self) -> list[str]:
         """Cancels the work that the job left behind, and returns the names of what a later job could miss or meet."""
         if self.closed:
-            raise Spoiled("it closed the worker's event loop")
+            raise CannotUndo("it closed the worker's event loop")
         if self._mark is None:
             return []
         try:
@@ -129,7 +129,8 @@ class Loop:
         calls = self._calls
 
         def call() -> Any:
-            calls.add(token := object())
+            token = object()
+            calls.add(token)
             try:
                 return func(*args)
             finally:
@@ -142,14 +143,14 @@ class Loop:
             self._loop.run_until_complete(asyncio.sleep(0))
         names = self._cancel_strays() if self._pending() or self._timers() else []
         if self._calls:
-            self._loop.run_until_complete(asyncio.sleep(LAST_MOMENT))
+            self._loop.run_until_complete(asyncio.sleep(FINISH_WAIT))
         return [*names, "a call in another thread"] if self._calls else names
 
     def _cancel_strays(self) -> list[str]:
         # gather() clears this flag on the tasks that it makes itself. No later job can have a hold on those.
         gathered = [task for task in self._pending() if not getattr(task, "_log_destroy_pending", True)]
         self._cancel(gathered)
-        self._wait(self._unknown(self._pending()), LAST_MOMENT)
+        self._wait(self._unknown(self._pending()), FINISH_WAIT)
         strays = self._services.strays(self._unknown([*self._pending(), *self._timers()]))
         names = [_name(each) for each in {*strays, *(task for task in gathered if not task.done())}]
         self._cancel(strays)

@@ -20,7 +20,7 @@ _WATCHED = {
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
 
-class Spoiled(Exception):
+class CannotUndo(Exception):
     """The process has changed in a way that cannot be undone."""
 
 
@@ -67,7 +67,7 @@ class Process:
         self.restore_files()
         for stream in self._streams[1:]:
             if getattr(stream, "closed", False):
-                raise Spoiled("it closed the stream that start-up code made sys.stdout or sys.stderr")
+                raise CannotUndo("it closed the stream that start-up code made sys.stdout or sys.stderr")
         if "reconfigure" in self._touched:
             for text, settings in self._formats:
                 if _format(text) != settings:
@@ -78,12 +78,12 @@ class Process:
         self._set_umask(self._umask)
         for descriptor, copy in self.copies.items():
             if _is_taken(descriptor):
-                raise Spoiled(f"it closed descriptor {descriptor}, and another file now has that number")
+                raise CannotUndo(f"it closed descriptor {descriptor}, and another file now has that number")
             self._dup2(copy, descriptor)
         if self._directory is not None:
             self._fchdir(self._directory)
         elif not self._touched.isdisjoint(("chdir", "fchdir")):
-            raise Spoiled("it left a directory that the worker is not allowed to enter")
+            raise CannotUndo("it left a directory that the worker is not allowed to enter")
 
     def _watch(self) -> None:
         # `from os import chdir` has made a copy of the name, so every module is searched.

@@ -18,7 +18,7 @@ from ._channel import Channel
 from ._cleanup import Cleanup
 from ._codec import Blobs, Frame
 from ._errors import Refusal
-from ._exits import blank, end_child, status_of
+from ._exits import end_child, point_at_null, status_of
 from ._items import Items
 from ._job import Job
 from ._method import Method
@@ -89,13 +89,13 @@ class Session:
         """Lets go of the wire, in a forked child."""
         wire, process = self._wire, self._cleanup.process
         self.channel.forked = True
-        blank([wire.source, wire.sink, *wire.descriptors, *(process.copies.values() if process else ())])
+        point_at_null([wire.source, wire.sink, *wire.descriptors, *(process.copies.values() if process else ())])
 
     def stop(self) -> int:
-        clean = self._run_all(self._app.on_shutdown if self._started else [])
+        succeeded = self._run_all(self._app.on_shutdown if self._started else [])
         if self._cleanup.loop:
             self._cleanup.loop.close()
-        return 0 if clean else 70
+        return 0 if succeeded else 70
 
     def answer(self, job: Job) -> Frame:
         """Runs a request, and returns its reply, which is empty for a notification."""
@@ -168,8 +168,8 @@ class Session:
         finally:
             if self.channel.forked:
                 end_child(sys.exception())
-            if self._app.after_job and not self._run_all(self._app.after_job, job):
-                self._retired = True
+            if self._app.after_job:
+                self._run_all(self._app.after_job, job)
 
     def _failure(self, error: BaseException) -> dict[str, Any]:
         """Returns the `error` member for what a job raised."""
@@ -207,16 +207,16 @@ class Session:
                 end_child(sys.exception())
 
     def _run_all(self, hooks: Hooks, *args: Any) -> bool:
-        """Runs every hook, prints what they raise, and tells whether none did."""
-        clean = True
+        """Runs every hook, and tells whether none raised. An error is printed, and retires the worker."""
+        succeeded = True
         for hook in hooks:
             try:
                 self._call(hook, *args)
             except BaseException:
                 report(traceback.format_exc().rstrip())
-                self.hook_failed = True
-                clean = False
-        return clean
+                self.hook_failed = self._retired = True
+                succeeded = False
+        return succeeded
 
     def _result_reply(self, number: Any, data: bytes, blobs: Blobs | None) -> Frame:
         try:
@@ -231,7 +231,8 @@ class Session:
     def _error_reply(self, number: Any, error: dict[str, Any]) -> Frame:
         for form in errors.shortened(error, self._codec.line):
             try:
-                return self._reply(number, _ERROR, *self._codec.encode(form, around=-2))  # the limit is for data.details
+                data, blobs = self._codec.encode(form, around=-2)  # the depth limit is for data.details
+                return self._reply(number, _ERROR, data, blobs)
             except Refusal:
                 continue
         return _NOTHING_FITS, None

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, overload
 
-from ._exits import blank, hurry, on_fork, status_of
+from ._exits import limit_exit_wait, on_fork, point_at_null, status_of
 from ._method import Method
 from ._session import Application, Session
 from ._streams import keep_open, write_whole
@@ -77,7 +77,7 @@ class Worker:
         # The wire moves out of reach of prints, input() and child processes.
         source, sink = os.dup(0), os.dup(1)
         os.dup2(2, 1)
-        blank([0])
+        point_at_null([0])
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
         write_whole(sys.stdout)
@@ -111,12 +111,12 @@ class Worker:
         try:
             status = session.serve()
         except BaseException as error:
-            hurry(status_of(error))
+            limit_exit_wait(status_of(error))
             raise
         # At a clean stop, threads have until the host sends SIGTERM to finish.
         release_signals()
         if status or session.terminated:
-            hurry(status)
+            limit_exit_wait(status)
         sys.exit(status)
 
 
