@@ -114,7 +114,8 @@ func retire(s *session) {
 	s.send(request(2, "pid", "[]"))
 	elsewhere := !s.expect(result(2, `"<integer>"`)).is(result(2, fmt.Sprint(cmp.Or(s.welcome.PID, s.proc.PID))))
 	s.send(request(3, "spoil", "[]"))
-	if m := s.expect(result(3, `"spoiled"`)); !m.is(retiring) {
+	m := s.expect(result(3, `"spoiled"`))
+	if !m.is(retiring) {
 		if elsewhere {
 			s.moot("the worker's jobs run in other processes, so none can spoil it")
 		}

@@ -57,7 +57,8 @@ func outputCredit(s *session) {
 	s.send(request(2, "print", `["a","a"]`, `"meta":{"output":true,"credit":1,"list":true}`))
 	first := s.expect(`{"method":"rpc.output","params":{"id":2,"data":"YQ=="}}`)
 	s.pause(moment)
-	if m := s.poll(); m != nil {
+	m := s.poll()
+	if m != nil {
 		s.fail("nothing until there is credit", m.line)
 	}
 	s.grant(first.size)

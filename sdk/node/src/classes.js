@@ -31,6 +31,9 @@ function withArticle(name) {
   return `${/^[AEIO]/i.test(name) ? 'an' : 'a'} ${name}`;
 }
 
+/** @param {object} value */
+const classOf = (value) => withArticle(value.constructor.name || 'object');
+
 /**
  * Says what an instance of a class is, if its enumerable properties are not all that it holds.
  * @param {any} value @returns {string | undefined}
@@ -38,10 +41,10 @@ function withArticle(name) {
 export function opaque(value) {
   const tag = value[Symbol.toStringTag];
   if (tag) return withArticle(String(tag));
-  if (isError(value)) return `${withArticle(value.constructor.name || 'object')} (${value.message})`;
+  if (isError(value)) return `${classOf(value)} (${value.message})`;
   const { hidden, members } = traitsOf(Object.getPrototypeOf(value));
-  if (hidden) return `${withArticle(value.constructor.name || 'object')} with private fields and no toJSON method`;
+  if (hidden) return `${classOf(value)} with private fields and no toJSON method`;
   if (!members) return undefined;
   for (const key in value) if (Object.prototype.hasOwnProperty.call(value, key)) return undefined;
-  return `${withArticle(value.constructor.name || 'object')} with no enumerable property and no toJSON method`;
+  return `${classOf(value)} with no enumerable property and no toJSON method`;
 }

@@ -108,7 +108,7 @@ export class Guard {
     }
     warn(job ? `uncaught error in work that a job of ${job.method} left behind:` : 'uncaught error outside any job:', error);
     this.#stray = error;
-    this.#session.spoil(error);
+    this.#session.strayError(error);
   }
 
   /** Turns a job's exit into an error, if other jobs would end with it. @param {unknown} status */

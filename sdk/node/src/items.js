@@ -33,7 +33,8 @@ export async function drain(job, generator) {
         const kept = list.blobs.length;
         const text = list.encode(value, 'item', list.depth - 1);
         texts.push(text);
-        writer.check(bytes += Buffer.byteLength(text) + 1, list.blobBytes);
+        bytes += Buffer.byteLength(text) + 1;
+        writer.check(bytes, list.blobBytes);
         keep(list.blobs, kept);
       }
     }

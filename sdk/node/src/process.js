@@ -110,7 +110,7 @@ function stdinIdentity() {
 }
 
 /** Tells whether this is a thread or a child of a worker, which has loaded the worker's file but has no host of its own. */
-function isOffshoot() {
+function isChildOfWorker() {
   if (!isMainThread) return true;
   const [pid, stdin] = process.env[variable]?.split(' ') ?? [];
   if (pid === undefined || Number(pid) === process.pid) return false;
@@ -118,8 +118,8 @@ function isOffshoot() {
 }
 
 // Settled now, since a file can fork itself before it calls run().
-const offshoot = isOffshoot();
-if (!offshoot) process.env[variable] = `${process.pid} ${stdinIdentity()}`;
+const childOfWorker = isChildOfWorker();
+if (!childOfWorker) process.env[variable] = `${process.pid} ${stdinIdentity()}`;
 
 /** Keeps process.stdin and process.stdout off the wire, and returns a function that gives them back. */
 function divertStdio() {
@@ -138,7 +138,7 @@ let serving = false;
 
 /** @param {Map<string, import('./session.js').Method>} methods @param {import('./types.js').WorkerOptions} options */
 export function serve(methods, options) {
-  if (offshoot) return;
+  if (childOfWorker) return;
   if (serving) throw new Error('run() has already been called: a process has one host, so give one Worker all the methods');
   serving = true;
   for (const stream of /** @type {any[]} */ ([process.stdout, process.stderr])) {

@@ -97,7 +97,7 @@ export class Session {
   }
 
   /** Takes in an uncaught error that is no running job's. @param {unknown} error */
-  spoil(error) {
+  strayError(error) {
     if (this.#state === 'new') this.#exit(70);
     else if (this.#state === 'starting') this.#failStart(error);
     else if (this.#state === 'over') this.#status = 70;
@@ -161,7 +161,10 @@ export class Session {
       }
     }
     job.refusal = refusal;
-    if (batch && job.id !== undefined) (job.batch = batch).size++;
+    if (batch && job.id !== undefined) {
+      job.batch = batch;
+      batch.size++;
+    }
     this.#queue.push(job);
   }
 
@@ -195,7 +198,8 @@ export class Session {
       return this.#exit(76);
     }
     adopt(this, request.params);
-    if (!await this.#start(request, args)) return;
+    const started = await this.#start(request, args);
+    if (!started) return;
     welcome(request);
     this.#state = 'ready';
     this.#pump();
@@ -242,7 +246,8 @@ export class Session {
           this.#pump();
         });
       }
-      if (++this.#next * 2 >= this.#queue.length && (this.#next > 1024 || this.#next === this.#queue.length)) {
+      this.#next++;
+      if (this.#next * 2 >= this.#queue.length && (this.#next > 1024 || this.#next === this.#queue.length)) {
         this.#queue = this.#queue.slice(this.#next);
         this.#next = 0;
       }
@@ -257,7 +262,8 @@ export class Session {
   /** @param {Job} job */
   #begin(job) {
     try {
-      if (!this.#admit(job)) return;
+      const admitted = this.#admit(job);
+      if (!admitted) return;
     } catch (error) {
       return this.#reply(job, true, error);
     }
@@ -367,7 +373,8 @@ export class Session {
       frame = writer.error(id, error, meta);
     }
     if (!batch) return writer.send(frame);
-    if (batch.lines.push(frame.line) === batch.size) writer.send({ line: `[${batch.lines.join()}]` });
+    batch.lines.push(frame.line);
+    if (batch.lines.length === batch.size) writer.send({ line: `[${batch.lines.join()}]` });
   }
 
   async #shutDown() {

@@ -29,11 +29,13 @@ export class StuckJobs {
   #wait = interval;
   /** @type {(() => void) | undefined} */
   #collect;
+  #running;
+  #found;
 
   /** @param {Set<import('./job.js').Job>} running @param {(job: import('./job.js').Job) => void} found */
   constructor(running, found) {
-    this.running = running;
-    this.found = found;
+    this.#running = running;
+    this.#found = found;
   }
 
   /** Is called when a job begins to wait. The looks go on for as long as one does. */
@@ -44,7 +46,7 @@ export class StuckJobs {
   }
 
   async #look() {
-    const old = [...this.running].filter((job) => performance.now() - job.started > interval / 2);
+    const old = [...this.#running].filter((job) => performance.now() - job.started > interval / 2);
     if (old.length > 0) {
       for (const job of old) if (job.pending instanceof Promise) job.pending = new WeakRef(job.pending);
       await setImmediate(); // a new WeakRef holds its target for the rest of the turn
@@ -52,9 +54,9 @@ export class StuckJobs {
       const began = performance.now();
       this.#collect();
       this.#wait = Math.max(interval, (performance.now() - began) * spacing);
-      for (const job of old) if (!job.answered && job.pending instanceof WeakRef && !job.pending.deref()) this.found(job);
+      for (const job of old) if (!job.answered && job.pending instanceof WeakRef && !job.pending.deref()) this.#found(job);
     }
     this.#watching = false;
-    if (this.running.size > 0) this.watch();
+    if (this.#running.size > 0) this.watch();
   }
 }
