@@ -227,12 +227,13 @@ final class Thread
     /** What the task returned, or for a command its stdout, stderr and exit_code. Null unless it has completed. */
     public function getResult(): mixed
     {
-        if ($this->job === null || $this->getExitCode() !== 0 || $this->job->error() !== null) {
+        $job = $this->job;
+        if ($job === null || $this->getExitCode() !== 0 || $job->error() !== null) {
             return $this->inline?->result;
         }
         return $this->task === null
             ? ['stdout' => $this->getStdout(), 'stderr' => $this->getStderr(), 'exit_code' => 0]
-            : $this->job->result();
+            : $job->result();
     }
 
     /** Why it failed: from a process, an OutcomeException whose data has the type, file, line and trace. */

@@ -41,6 +41,12 @@ final class PoolTest extends TestCase
         $this->pool()->call('echo', [NAN]);
     }
 
+    public function testAKeyInParamsIsQuotedAsItIs()
+    {
+        $this->expectExceptionMessageMatches('/params.+the result.* is the float NaN/');
+        $this->pool()->call('echo', ['the result' => NAN]);
+    }
+
     public function testHandle()
     {
         $pool = $this->pool(1);

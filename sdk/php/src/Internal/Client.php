@@ -240,8 +240,11 @@ final class Client
     public function receive(array $lines): void
     {
         // One search for all the lines is much cheaper than one for each.
-        $texts = \count($lines) === 1 ? $lines[0] : \implode(\array_filter($lines, \is_string(...)));
-        $doubtful = \is_string($texts) && \preg_match(Json::MAYBE_RISKY, $texts) !== 0;
+        $texts = '';
+        foreach ($lines as $line) {
+            $texts .= \is_string($line) ? $line : '';
+        }
+        $doubtful = \preg_match(Json::MAYBE_RISKY, $texts) !== 0;
         foreach ($lines as $line) {
             if ($line === '') {
                 continue;
@@ -411,16 +414,14 @@ final class Client
         }
         try {
             $head = "{\"jsonrpc\":\"2.0\",\"id\":$id,\"method\":$name,\"params\":";
-            $json = \ini_get('serialize_precision') === '-1'
-                ? Json::value($params, $this->limits)
-                : Precision::exact(fn (): string|Payload => Json::value($params, $this->limits));
-            $this->transport->write($head, $json, $tail);
+            $this->transport->write($head, Json::value($params, $this->limits), $tail);
             $this->open[$id] = $call;
         } catch (Failure $failure) {
-            $message = \str_replace('the result', 'the request', $failure->getMessage());
             if ($failure->errorCode === Protocol::UNENCODABLE) {
-                throw new \InvalidArgumentException($message);
+                throw new \InvalidArgumentException($failure->getMessage());
             }
+            // Limits words its refusals for a worker.
+            $message = \str_replace('the result', 'the request', $failure->getMessage());
             [$call->done, $call->error] = [true, new OutcomeException($message, Protocol::REQUEST_TOO_LARGE)];
         }
         return $call;

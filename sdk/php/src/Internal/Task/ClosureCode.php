@@ -168,7 +168,9 @@ final class ClosureCode
         }
         // An arrow function's body goes on for as long as an expression can.
         $owed = [':' => 0, '=>' => 0];
-        for ($at = $tokens->next($keyword, \T_DOUBLE_ARROW) + 1;; $at++) {
+        $at = $tokens->next($keyword, \T_DOUBLE_ARROW);
+        while (true) {
+            $at++;
             if ($tokens->at($at, \T_FN, \T_FUNCTION, \T_CLASS)) {
                 $at = $this->endOf($at);
             } elseif ($tokens->at($at, '?', \T_YIELD)) {

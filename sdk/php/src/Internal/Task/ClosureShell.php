@@ -91,6 +91,7 @@ final class ClosureShell extends Shell
         if ($this->code === null) {
             return $this->named($object);
         }
+        /** @var array<string, mixed> $variables the name of a variable is never a number */
         // Closure is the scope that PHP gives to a closure that has an object and no class.
         $scope = $this->scope === \Closure::class ? null : $this->scope;
         return \Closure::bind(Sources::closure($this->code, $variables), $object, $scope)
@@ -130,7 +131,7 @@ final class ClosureShell extends Shell
             return $function->getClosureCalledClass()?->name;
         }
         $scope = $function->getClosureScopeClass()?->name;
-        $isHeir = static fn (string $class): bool => \is_subclass_of($class, (string) $scope);
+        $isHeir = static fn (string $class): bool => $scope !== null && \is_subclass_of($class, $scope);
         return \array_filter(\get_declared_classes(), $isHeir) === [] ? $scope : null;
     }
 }

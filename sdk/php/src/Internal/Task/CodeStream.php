@@ -9,6 +9,8 @@ final class CodeStream
 {
     /** @var array<string, string> source by URL */
     public static array $files = [];
+    /** @var array<string, mixed> on their way into the code that load() runs */
+    private static array $variables = [];
     /** Set by PHP. */
     public mixed $context = null;
     private string $code = '';
@@ -22,17 +24,19 @@ final class CodeStream
     /**
      * Returns what the code returns.
      *
-     * @param array<array-key, mixed> $variables those that the code sees
+     * @param array<string, mixed> $variables those that the code sees
      */
     public static function load(string $name, string $source, array $variables = []): mixed
     {
         self::$files["wproto-task://$name"] = $source;
+        self::$variables = $variables;
         // It has no variable of its own, for a closure to capture.
         $run = static function (): mixed {
-            \extract((array) \func_get_arg(1), \EXTR_REFS);
+            \extract(self::$variables, \EXTR_REFS);
+            self::$variables = [];
             return require (string) \func_get_arg(0);
         };
-        return $run("wproto-task://$name", $variables);
+        return $run("wproto-task://$name");
     }
 
     // phpcs:disable PSR1.Methods.CamelCapsMethodName -- PHP fixes these names.

@@ -142,6 +142,7 @@ final class Graph
     private static function state(object $object, \ReflectionClass $class): array
     {
         if (\PHP_VERSION_ID >= 80400) {
+            // @mago-expect analysis:unavailable-method It misses the check of the version.
             $object = $class->initializeLazyObject($object);
         }
         if ($class->hasMethod('__serialize')) {

@@ -142,8 +142,9 @@ final class Interpreter
      */
     private static function missing(array $loaded): array
     {
-        $ignored = [...$loaded, ...self::SERVERS, ...\get_loaded_extensions(true)];
-        return \array_udiff(\get_loaded_extensions(), $ignored, \strcasecmp(...));
+        $ignored = \array_map(\strtolower(...), [...$loaded, ...self::SERVERS, ...\get_loaded_extensions(true)]);
+        $isMissing = static fn (string $name): bool => !\in_array(\strtolower($name), $ignored, true);
+        return \array_filter(\get_loaded_extensions(), $isMissing);
     }
 
     /** An extension's file, where the system tells, or else the name that PHP looks for in its extension_dir. */

@@ -46,6 +46,7 @@ final class ObjectShell extends Shell
     /** The value has been through the property's hook once already. */
     private static function setProperty(\ReflectionProperty $property, object $object, mixed $value): void
     {
+        // @mago-expect analysis:unavailable-method It misses the check of the version.
         \PHP_VERSION_ID >= 80400 ? $property->setRawValue($object, $value) : $property->setValue($object, $value);
     }
 

@@ -99,6 +99,7 @@ final class Parcel
     private function enter(): void
     {
         [self::$ownDepth, Starter::$bootstrap, Starter::$prepend] = [$this->depth, $this->bootstrap, $this->prepend];
+        /** @var array<array-key, string> $old a name of digits becomes an integer */
         $old = \getenv();
         foreach (\array_keys(\array_diff_key($old, $this->env)) as $name) {
             TaskWorker::setVariable((string) $name, null);

@@ -29,7 +29,7 @@ final class Settings
     {
         $this->timeZone = \date_default_timezone_get();
         $this->locale = (string) \setlocale(\LC_ALL, '0');
-        $this->encoding = \function_exists('mb_internal_encoding') ? (string) \mb_internal_encoding() : null;
+        $this->encoding = \function_exists('mb_internal_encoding') ? \mb_internal_encoding() : null;
         // error_reporting() would tell of the @ before a start().
         $level = (string) \ini_get('error_reporting');
         $this->reporting = $level === '' ? \E_ALL : (int) $level;

@@ -49,7 +49,7 @@ final class Sources
     /**
      * In the task's process, makes a closure that came with it.
      *
-     * @param array<array-key, mixed> $variables what it captures
+     * @param array<string, mixed> $variables what it captures
      */
     public static function closure(string $name, array $variables): \Closure
     {
@@ -121,6 +121,7 @@ final class Sources
                 "cannot single out the anonymous class at $file:$line: declare it in a file, on a line of its own",
             );
         }
+        /** @var class-string $name once the task has loaded the source */
         [$name, $source] = $found[0];
         $this->classes[\strtolower($name)] = $source;
         return $name;
@@ -157,7 +158,8 @@ final class Sources
     {
         $loaded = \get_included_files();
         // They differ with auto_prepend_file. A relative name may mean another file since a chdir().
-        $named = Streams::quietly(static fn (): mixed => \realpath($_SERVER['SCRIPT_FILENAME'] ?? ''));
+        $server = $_SERVER + ['SCRIPT_FILENAME' => ''];
+        $named = Streams::quietly(static fn (): mixed => \realpath($server['SCRIPT_FILENAME']));
         $files = \array_intersect([(string) $named, $loaded[0] ?? ''], $loaded);
         foreach ($files as $file) {
             $inside = \preg_grep('~^phar://' . \preg_quote($file, '~') . '/(?!.*autoload)~', $loaded) ?: [];

@@ -95,7 +95,6 @@ final class Starter
             $pool = self::open($php);
             return (string) $pool->call('describe');
         });
-        /** @var Pool|null $pool */
         return [$php->forks && $pool !== null ? $pool : self::open($php, '--max-jobs', '1'), $php];
     }
 

@@ -26,6 +26,7 @@ final class Tokens
     {
         try {
             $this->all = \array_values(\PhpToken::tokenize($code, \TOKEN_PARSE));
+            // @mago-expect analysis:avoid-catching-error It is how the tokenizer reports bad input.
         } catch (\CompileError $error) {
             throw new ThreadException("$file has changed since PHP loaded it: {$error->getMessage()}", 0, $error);
         }
