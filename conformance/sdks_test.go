@@ -76,11 +76,8 @@ func TestSDKsConform(t *testing.T) {
 		slots     = skips{"untidy/chdir": "jobs that run at once share a directory"}
 		noFork    = skips{"untidy/fork": "the language cannot fork"}
 		noLeave   = skips{"untidy/left-while-busy": uncaught, "untidy/left-while-idle": uncaught}
-		unnested  = because("the test worker lacks the nest_ methods", "items/deep-item", "limits/deep-details", "limits/deep-fields")
-		phpLacks  = because("the test worker lacks the method or the kind", "values/infinity", "values/buried",
-			"untidy/fork", "untidy/inherited", "untidy/quit", "untidy/chdir", "untidy/closed-stdio", "untidy/closed-streams",
-			"untidy/left-while-busy", "untidy/left-while-idle", "items/reused-buffer", "items/reused-base64")
-		pool = slots.and(skips{
+		noCloexec = skips{"untidy/inherited": "PHP needs FFI to keep a descriptor from a child"}
+		pool      = slots.and(skips{
 			"nested":                  "the pool hosts its jobs' nested jobs itself",
 			"started":                 "a pool announces its jobs under the capability pool",
 			"stored":                  "it has no durable queue; TestAQueueConforms takes these cases",
@@ -89,9 +86,6 @@ func TestSDKsConform(t *testing.T) {
 		})
 
 		golang = noFork.and(noLeave)
-		node   = noFork
-		python = skips{}
-		php    = unnested.and(phpLacks)
 	)
 	wproto := build(t, "cmd/wproto")
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
@@ -102,18 +96,18 @@ func TestSDKsConform(t *testing.T) {
 	}{
 		{"go", testkit.Go(t, 1), golang.and(inProcess)},
 		{"go with four slots", testkit.Go(t, 4), golang.and(inProcess, slots)},
-		{"php", testkit.PHP(t), php.and(inProcess)},
-		{"php with fibers", append(testkit.PHP(t), "fibers"), php.and(inProcess, slots)},
-		{"php isolated", append(testkit.PHP(t), "isolate"), php.and(noPool,
+		{"php", testkit.PHP(t), inProcess},
+		{"php with fibers", append(testkit.PHP(t), "fibers"), inProcess.and(slots)},
+		{"php isolated", append(testkit.PHP(t), "isolate"), noPool.and(
 			because("each job has its own child, so none spoils the worker", "shutdown/retire"))},
-		{"php without ffi and pcntl", bare, php.and(inProcess)},
-		{"node", testkit.Node(t), node.and(inProcess)},
-		{"node with four slots", append(testkit.Node(t), "4"), node.and(inProcess, slots)},
-		{"python", testkit.Python(t), python.and(inProcess)},
-		{"python with async handlers", append(testkit.Python(t), "async"), python.and(inProcess)},
+		{"php without ffi and pcntl", bare, inProcess.and(noCloexec, skips{"untidy/fork": "PHP needs pcntl to fork"})},
+		{"node", testkit.Node(t), noFork.and(inProcess)},
+		{"node with four slots", append(testkit.Node(t), "4"), noFork.and(inProcess, slots)},
+		{"python", testkit.Python(t), inProcess},
+		{"python with async handlers", append(testkit.Python(t), "async"), inProcess},
 		{"serve", append([]string{wproto, "serve", "--"}, testkit.Go(t, 1)...), golang.and(pool,
 			because(longQueue, "handshake/slots", "cancel/waiting", "tickets/cancelled", "tickets/reply-first", "tickets/waiting"))},
-		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), php.and(pool)},
+		{"serve with a short queue", append([]string{wproto, "serve", "-j", "2", "--queue-size", "2", "--"}, testkit.PHP(t)...), pool},
 	} {
 		t.Run(sdk.name, func(t *testing.T) {
 			report := conformance.Test(t, conformance.Options{Command: sdk.command, Timeout: patience}, conformance.Full)

@@ -43,17 +43,28 @@ $worker->handle(
 $worker->handle('fail', function (string $message, int $code = 0, bool $permanent = false): never {
     throw new JobException($message, $code, permanent: $permanent, previous: new RuntimeException('root cause'));
 });
-$worker->handle('unencodable', fn (string $kind): float|string => match ($kind) {
+$worker->handle('unencodable', fn (string $kind): float|string|array => match ($kind) {
     'nan' => NAN,
+    'infinity' => INF,
+    'buried' => ['rows' => [['price' => NAN]]],
     'utf8' => "\xff",
     'error' => throw new RuntimeException("bad byte \xff"),
+    default => throw new JobException("unknown kind $kind", JobException::INVALID_PARAMS),
 });
 $worker->handle('repeat', fn (string $text, int $count): string => str_repeat($text, $count));
-$worker->handle('nest', function (int $depth): array {
+$nest = function (int $depth): array {
     for ($value = []; $depth > 1; $depth--) {
         $value = [$value];
     }
     return $value;
+};
+$worker->handle('nest', $nest);
+$worker->handle('nest_item', fn (int $depth): Generator => yield $nest($depth));
+$worker->handle('nest_log', function (Job $job, int $depth) use ($nest): void {
+    $job->log('error', 'nested', ['value' => $depth === 0 ? NAN : $nest($depth)]);
+});
+$worker->handle('nest_error', function (int $depth) use ($nest): never {
+    throw new JobException('nested', details: $depth === 0 ? NAN : $nest($depth));
 });
 $worker->handle('print', function (string $stdout = '', string $stderr = '', int $count = 1): string {
     for (; $count > 0; $count--) {
@@ -96,6 +107,51 @@ $worker->handle('record', function (Job $job, string $path, string $line, int $m
 $worker->handle('spoil', function () use ($state): string {
     $state->spoiled = true;
     return 'spoiled';
+});
+
+if (function_exists('pcntl_fork')) {
+    $worker->handle('fork', function (): string {
+        foreach ([true, false] as $throws) {
+            $child = pcntl_fork();
+            if ($child === 0) {
+                return $throws ? throw new RuntimeException('thrown in the child') : 'child';
+            }
+            pcntl_waitpid($child, $status);
+        }
+        return 'parent';
+    });
+}
+// PHP has no other way to keep a descriptor from a child.
+if (extension_loaded('ffi') && ini_get('ffi.enable')) {
+    $worker->handle('inherited', function (): array {
+        exec('for n in 3 4 5 6; do [ /dev/fd/$n -ef /proc/$PPID/fd/$n ] && echo $n; done', $numbers);
+        return array_map(intval(...), $numbers);
+    });
+}
+$worker->handle('quit', function () use ($state): never {
+    // As it exits PHP waits for this child, which ends only after PHP.
+    $state->child = popen('while kill -0 $PPID 2>/dev/null; do sleep 0.1; done', 'r');
+    exit(3);
+});
+$worker->handle('chdir', function (string $path): void {
+    chdir($path);
+});
+$worker->handle('cwd', fn (): string => getcwd());
+$worker->handle('close_streams', function (): void {
+    fclose(STDOUT);
+    fclose(STDERR);
+});
+$worker->handle('leave', function (Job $job, int $ms): void {
+    $job->loop()->defer(function () use ($job, $ms): void {
+        $job->loop()->sleep($ms / 1000);
+        throw new RuntimeException('left behind');
+    });
+});
+$worker->handle('reuse', function &(int $count): Generator {
+    for ($i = 0; $i < $count; $i++) {
+        $buffer = new Blob(str_repeat(chr($i % 256), 3));
+        yield $buffer;
+    }
 });
 
 $worker->handle('count', function (int $to, bool $fail = false, int $pad = 0): Generator {
