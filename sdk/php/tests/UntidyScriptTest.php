@@ -111,6 +111,25 @@ final class UntidyScriptTest extends ThreadCase
             PHP));
     }
 
+    /**
+     * @testWith [[]]
+     *           [["-d", "ffi.enable=0"]]
+     * @requires extension pcntl
+     */
+    public function testATaskForks(array $flags): void
+    {
+        $this->assertSame(['parent'], $this->script(<<<'PHP'
+            function forks() {
+                foreach ([true, false] as $throws) {
+                    if (pcntl_fork() === 0) { return $throws ? throw new \Exception('child') : 'child'; }
+                    pcntl_wait($status);
+                }
+                return 'parent';
+            }
+            say(done(go('forks')));
+            PHP, flags: $flags));
+    }
+
     /** @dataProvider runners */
     public function testATaskExitsOrDies(array $flags): void
     {
