@@ -174,7 +174,7 @@ final class Loop implements LoopInterface
     }
 
     /** @internal Takes back a cancel() that has yet to reach the fiber with this id. */
-    public function pardon(int $id): void
+    public function uncancel(int $id): void
     {
         unset($this->cancelled[$id]);
     }
@@ -344,7 +344,7 @@ final class Loop implements LoopInterface
             } elseif ($this->cancelled === [] || !isset($this->cancelled[\spl_object_id($fiber)])) {
                 $fiber->resume();
             } else {
-                $this->pardon(\spl_object_id($fiber));
+                $this->uncancel(\spl_object_id($fiber));
                 $fiber->throw(Interruption::ofWait($fiber));
             }
         } catch (\Throwable $e) {
@@ -538,6 +538,6 @@ final class Loop implements LoopInterface
     /** Shortens a pause during which a job could be cancelled unheard. */
     private function bound(float $seconds): float
     {
-        return $this->tasks?->needsChecks() ?? false ? \min($seconds, Tasks::NOTICE) : $seconds;
+        return $this->tasks?->needsChecks() ?? false ? \min($seconds, Tasks::CHECK_INTERVAL) : $seconds;
     }
 }

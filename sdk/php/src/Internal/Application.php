@@ -26,7 +26,7 @@ final class Application
 
     public bool $started = false;
     /** What an after-job hook threw. */
-    public ?\Throwable $spoiled = null;
+    public ?\Throwable $hookError = null;
     /** Why the process should take no more jobs. */
     public ?string $unfit = null;
     /** The method of the job that started last. */
@@ -160,8 +160,8 @@ final class Application
             $this->tasks?->close();
         }
         if ($this->afterJob) {
-            $this->spoiled = self::runAll($this->afterJob, $job);
-            $this->unfit ??= $this->spoiled === null ? null : "an after-job hook failed: $this->spoiled";
+            $this->hookError = self::runAll($this->afterJob, $job);
+            $this->unfit ??= $this->hookError === null ? null : "an after-job hook failed: $this->hookError";
         }
         return $json ?? throw $error ?? new \LogicException('the job has no outcome');
     }

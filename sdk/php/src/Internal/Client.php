@@ -273,8 +273,8 @@ final class Client
             }
             unset($this->open[$call->id]);
             $call->done = true;
-            if ($call->spoiled !== null) {
-                $call->error = $call->spoiled;
+            if ($call->fault !== null) {
+                $call->error = $call->fault;
             } elseif ($line instanceof Payload && $line->problem !== null) {
                 $call->error = new OutcomeException("the result's blobs did not arrive whole", -32045);
             } elseif (isset($message['error'])) {
@@ -299,7 +299,7 @@ final class Client
             return;
         }
         $text = $params['message'] ?? '';
-        if ($method === 'rpc.item' && $call->spoiled === null) {
+        if ($method === 'rpc.item' && $call->fault === null) {
             $call->items[] = [$params['value'] ?? null, $cost];
         } elseif ($method === 'rpc.stored') {
             $call->stored = true;
@@ -338,7 +338,7 @@ final class Client
         $call = $this->open[(int) ($about['id'] ?? 0)] ?? null;
         if ($path !== null && $call !== null) {
             $name = $isItem ? 'item' : 'result';
-            $this->spoil($call, "$name$path is a number beyond the range of a float", Protocol::UNENCODABLE);
+            $this->cancelWithFault($call, "$name$path is a number beyond the range of a float", Protocol::UNENCODABLE);
         }
     }
 
@@ -355,20 +355,20 @@ final class Client
 
     private function capture(ClientCall $call, string $stream, string $bytes): void
     {
-        if ($call->spoiled !== null) {
+        if ($call->fault !== null) {
             return;
         }
         $call->captures[$stream] ??= new ClientCapture();
         $fits = $call->captures[$stream]->add($bytes);
         if (!$fits) {
             $message = "the job's $stream is over the capture limit of " . ClientCapture::LIMIT . ' bytes';
-            $this->spoil($call, $message, Protocol::RESULT_TOO_LARGE);
+            $this->cancelWithFault($call, $message, Protocol::RESULT_TOO_LARGE);
         }
     }
 
-    private function spoil(ClientCall $call, string $message, int $code): void
+    private function cancelWithFault(ClientCall $call, string $message, int $code): void
     {
-        $call->spoiled ??= new OutcomeException($message, $code);
+        $call->fault ??= new OutcomeException($message, $code);
         $this->callbacks->enqueue(fn () => $this->cancel($call));
     }
 

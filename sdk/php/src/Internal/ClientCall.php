@@ -22,7 +22,7 @@ final class ClientCall
     /** @var array<string, ClientCapture> by stream, once it has had output */
     public array $captures = [];
     /** The job is being cancelled for this reason, and ends with it whatever its own outcome. */
-    public ?OutcomeException $spoiled = null;
+    public ?OutcomeException $fault = null;
     /** Credit that was used and is not yet returned. */
     public int $owed = 0;
     /** @var array<int, \Closure(): void> called at any news; a transport adds and removes them */

@@ -44,7 +44,7 @@ final class Forks
         if ($error !== null) {
             Streams::log("a forked child failed: $error");
         }
-        self::vanish($error === null ? 0 : 255);
+        self::exitWithoutCleanup($error === null ? 0 : 255);
     }
 
     /** In a child's handler for SIGTERM, which it has only inherited: does what the signal does to any script. */
@@ -54,7 +54,7 @@ final class Forks
             \pcntl_signal(\SIGTERM, \SIG_DFL);
             \posix_kill((int) \getmypid(), \SIGTERM);
         } else {
-            self::vanish(128 + \SIGTERM);
+            self::exitWithoutCleanup(128 + \SIGTERM);
         }
     }
 
@@ -73,7 +73,7 @@ final class Forks
     }
 
     /** Exits without PHP's clean-up, which would close the parent's connections and delete its temporary files. */
-    private static function vanish(int $status): never
+    private static function exitWithoutCleanup(int $status): never
     {
         if (\function_exists('pcntl_exec')) {
             Streams::quietly(static fn (): mixed => \pcntl_exec('/bin/sh', ['-c', "exit $status"]));

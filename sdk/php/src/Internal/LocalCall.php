@@ -106,9 +106,9 @@ final class LocalCall implements Channel
                 $failure->getPrevious(),
             );
         } finally {
-            [$spoiled, $app->spoiled, $app->unfit] = [$app->spoiled, null, null];
-            if ($spoiled !== null) {
-                throw $spoiled;
+            [$hookError, $app->hookError, $app->unfit] = [$app->hookError, null, null];
+            if ($hookError !== null) {
+                throw $hookError;
             }
         }
     }

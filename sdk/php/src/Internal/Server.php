@@ -52,7 +52,7 @@ final class Server
     private function stop(): never
     {
         $this->isolation?->end();
-        $this->session->upkeep?->hurry();
+        $this->session->upkeep?->makeLookDue();
         $this->session->rest();
         $error = $this->app->stop();
         if ($error !== null) {

@@ -103,7 +103,7 @@ final class Session
         }
         if ($app->unfit !== null) {
             $this->retire($app->unfit);
-            $app->unfit = $app->spoiled = null;
+            $app->unfit = $app->hookError = null;
         }
         if ($app->terminated) {
             $this->writer->retiring = true;

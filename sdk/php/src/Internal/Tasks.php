@@ -15,7 +15,7 @@ use Wproto\Loop;
 final class Tasks
 {
     /** In seconds: how soon the loop notices the cancellation of a job that runs it, and how long tasks get to end. */
-    public const NOTICE = 0.02;
+    public const CHECK_INTERVAL = 0.02;
     private const GRACE = 1.0;
 
     public readonly Loop $loop;
@@ -68,7 +68,7 @@ final class Tasks
         $job = self::here();
         unset($this->owners[$job]);
         if (isset($this->cancelled[$job])) {
-            $this->loop->pardon($job);
+            $this->loop->uncancel($job);
         }
         if (!empty($this->members[$job])) {
             $this->endLeftovers($job);
@@ -139,7 +139,7 @@ final class Tasks
     public function check(): void
     {
         if ($this->needsChecks() && TimerHeap::now() >= $this->nextCheck) {
-            $this->nextCheck = TimerHeap::now() + self::NOTICE / 2;
+            $this->nextCheck = TimerHeap::now() + self::CHECK_INTERVAL / 2;
             if ($this->app->channel->isCancelled($this->app->channel->current())) {
                 $this->cancel(0);
             }

@@ -64,8 +64,7 @@ final class Upkeep
         return $problem;
     }
 
-    /** Makes a look at everything due. */
-    public function hurry(): void
+    public function makeLookDue(): void
     {
         $this->nextGlance = $this->nextLook = 0;
     }
@@ -77,7 +76,7 @@ final class Upkeep
         $this->trusted = $jobs < self::TRIAL ? null : $method;
         if ($this->trusted === null) {
             $this->tidyJobs[$method->name] = $jobs + 1;
-            $this->hurry();
+            $this->makeLookDue();
         }
     }
 
