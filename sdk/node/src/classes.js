@@ -1,29 +1,40 @@
 // Which objects JSON can show.
 import { isError } from './errors.js';
 
-/** The use of a private field, as opposed to the call of a private method. */
-const privateField = /this\.#[\w$]+(?![\w$(])/;
+/** Asks V8's inspector, since nothing else sees private fields. Says no where that is forbidden. @param {object} value */
+function hasPrivateFields(value) {
+  let found = false;
+  const name = 'wproto instance';
+  try {
+    const session = new (process.getBuiltinModule('node:inspector').Session)();
+    session.connect();
+    Reflect.set(globalThis, name, value);
+    // Within one thread, the inspector answers before post returns.
+    session.post('Runtime.evaluate', { expression: `this['${name}']` }, (_, reply) => {
+      session.post('Runtime.getProperties', { objectId: reply?.result.objectId, ownProperties: true }, (_, /** @type {any} */ all) => {
+        found = all?.privateProperties?.some((/** @type {object} */ member) => 'value' in member) ?? false;
+      });
+    });
+    session.disconnect();
+  } catch {
+    return false;
+  }
+  Reflect.deleteProperty(globalThis, name);
+  return found;
+}
 
-/** @typedef {{hidden: boolean, members: boolean}} Traits whether a class or its parents have private fields; methods or accessors */
-/** @type {WeakMap<object, Traits>} */
+/** Whether each class, with its parents, has private fields; getters. @type {WeakMap<object, {hidden: boolean, getters: boolean}>} */
 const known = new WeakMap();
 
-/** @param {any} prototype @returns {Traits} */
-function traitsOf(prototype) {
-  if (prototype === null) return { hidden: false, members: false };
-  let traits = known.get(prototype);
-  if (traits) return traits;
-  traits = traitsOf(Object.getPrototypeOf(prototype));
-  const maker = Object.hasOwn(prototype, 'constructor') && prototype.constructor;
-  // By name, since each vm context has an Object of its own.
-  if (typeof maker === 'function' && maker.name !== 'Object') {
-    traits = {
-      hidden: traits.hidden || privateField.test(Function.prototype.toString.call(maker)),
-      members: traits.members || Reflect.ownKeys(prototype).length > 1,
-    };
+/** @param {object} value */
+function traitsOf(value) {
+  let mentioned = false, getters = false;
+  // The last prototype is the Object of some vm context.
+  for (let at = Object.getPrototypeOf(value); at && Object.getPrototypeOf(at); at = Object.getPrototypeOf(at)) {
+    mentioned ||= typeof at.constructor === 'function' && Function.prototype.toString.call(at.constructor).includes('#');
+    getters ||= Object.values(Object.getOwnPropertyDescriptors(at)).some(({ get }) => get);
   }
-  known.set(prototype, traits);
-  return traits;
+  return { hidden: mentioned && hasPrivateFields(value), getters };
 }
 
 /** @param {string} name */
@@ -42,9 +53,9 @@ export function opaque(value) {
   const tag = value[Symbol.toStringTag];
   if (tag) return withArticle(String(tag));
   if (isError(value)) return `${classOf(value)} (${value.message})`;
-  const { hidden, members } = traitsOf(Object.getPrototypeOf(value));
+  const { hidden, getters } = known.getOrInsertComputed(Object.getPrototypeOf(value) ?? Object.prototype, () => traitsOf(value));
   if (hidden) return `${classOf(value)} with private fields and no toJSON method`;
-  if (!members) return undefined;
+  if (!getters) return undefined;
   for (const key in value) if (Object.prototype.hasOwnProperty.call(value, key)) return undefined;
-  return `${classOf(value)} with no enumerable property and no toJSON method`;
+  return `${classOf(value)} with no enumerable property, only getters, and no toJSON method`;
 }

@@ -1,5 +1,7 @@
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { syncBuiltinESMExports } from 'node:module';
+import { setInterval, clearInterval } from 'node:timers';
+import { noteWrites, readsFor } from './connections.js';
 import { Code, Refusal, errorObject, messageOf } from './errors.js';
 import { warn } from './log.js';
 import { ProcessState } from './state.js';
@@ -59,9 +61,14 @@ export class Guard {
       skipThreadPool();
       return exit.apply(process, status);
     };
+    this.#undoLateCalls('chdir', process.cwd);
+    this.#undoLateCalls('umask', process.umask);
     syncBuiltinESMExports();
+    noteWrites(() => this.#owner.getStore());
     for (const stream of [process.stdout, process.stderr]) {
       stream.on('error', (error) => session.retire(`stdout or stderr failed: ${messageOf(error)}`));
+      // Node makes the stream look open again afterwards, but it never finishes a second time.
+      stream.on('finish', () => session.retire('a job ended stdout or stderr'));
     }
   }
 
@@ -99,9 +106,50 @@ export class Guard {
     if (events.listenerCount('newListener') === 0) this.#session.retire("a job removed Node's own listeners from process");
   }
 
+  /**
+   * Undoes a setting that an ended job's work makes, before a running job goes on.
+   * @param {'chdir' | 'umask'} name @param {() => string | number} read
+   */
+  #undoLateCalls(name, read) {
+    const set = /** @type {(value: any) => any} */ (process[name]);
+    let due = false;
+    process[name] = (/** @type {any} */ value = undefined) => {
+      if (due || !this.#owner.getStore()?.answered || value === undefined) return set(value);
+      const before = read();
+      due = true;
+      queueMicrotask(() => {
+        due = false;
+        set(before);
+      });
+      return set(value);
+    };
+  }
+
+  /**
+   * Crashes the job whose answer was lost to an error: of those that used the connection, the one that alone stays unfinished
+   * when no timer or request is left that could wake it.
+   * @param {Job[]} users @param {unknown} error
+   */
+  #blameLast(users, error) {
+    let wasStuck = false;
+    const timer = setInterval(() => {
+      const waiting = users.filter((job) => !job.answered);
+      const stuck = waiting.length === 1 && !process.getActiveResourcesInfo().some((type) => /Timeout|Immediate|Req/.test(type));
+      if (waiting.length === 0) clearInterval(timer);
+      if (stuck && wasStuck) this.#session.abandon(waiting[0], error);
+      wasStuck = stuck;
+    }, 500).unref();
+  }
+
   /** @param {unknown} error */
   #uncaught(error) {
     const job = this.#owner.getStore();
+    const users = [...this.#session.running].filter((running) => running === job || readsFor(running));
+    if (users.some((user) => user !== job)) {
+      warn('uncaught error in a listener of a connection that jobs share:', error);
+      this.#session.strayError(error);
+      return this.#blameLast(users, error);
+    }
     if (job && !job.answered) {
       warn(`uncaught error in a job of ${job.method}:`, error);
       return this.#session.abandon(job, error);

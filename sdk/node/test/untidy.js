@@ -1,12 +1,14 @@
 // A worker whose handlers are named after what they do. Usage: untidy.js SLOTS [forksFirst]
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { fork } from 'node:child_process';
+import { fork, spawn } from 'node:child_process';
 import cluster from 'node:cluster';
 import { EventEmitter, once } from 'node:events';
 import { appendFileSync, closeSync, existsSync, mkdirSync, openSync, rmdirSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { connect } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { Worker as Thread, isMainThread, parentPort } from 'node:worker_threads';
 import { Worker } from '../src/index.js';
@@ -18,7 +20,32 @@ const early = !isChild && process.argv[3] === 'forksFirst' ? await answerOf(fork
 const user = new AsyncLocalStorage();
 const never = () => new Promise(() => {});
 const nextJob = Promise.withResolvers();
-let oldJob;
+let oldJob, connection, onAnswer;
+
+/** Ways to open a connection that echoes. Each returns its two directions. */
+const echoes = {
+  child() {
+    const { stdin, stdout } = spawn('cat');
+    return { input: stdin, output: stdout };
+  },
+  socket() {
+    const path = join(home, `echo${process.pid}`);
+    createServer((peer) => peer.pipe(peer)).listen(path);
+    const socket = connect(path);
+    return { input: socket, output: socket };
+  },
+};
+
+function ask([kind, text]) {
+  if (!connection) {
+    connection = echoes[kind]();
+    connection.output.on('data', (data) => onAnswer(data));
+  }
+  return new Promise((resolve) => {
+    onAnswer = (data) => resolve(JSON.parse(data));
+    connection.input.write(text);
+  });
+}
 
 /** Ways to raise an error outside a handler's promise. Each waits for a promise first. */
 const strays = {
@@ -121,6 +148,7 @@ const handlers = {
   addsListeners() { process.on('SIGTERM', () => {}).on('uncaughtException', () => {}); },
   removesAllListeners() { process.removeAllListeners(); },
   endsStdout() { process.stdout.end(); },
+  pipesToStdout: () => pipeline(Readable.from(['piped\n']), process.stdout),
   endsStderr() { process.stderr.end(); },
   async closesDescriptor() {
     closeSync(1);
@@ -138,6 +166,23 @@ const handlers = {
       process.chdir('/');
       appendFileSync(join(home, 'changed'), '');
     });
+  },
+  leavesSettings() {
+    nextJob.promise.then(() => {
+      process.chdir('/');
+      process.chdir('/dev');
+      process.umask(0o777);
+    });
+  },
+  async inspectsAfterLeftovers() {
+    nextJob.resolve();
+    await setImmediate();
+    return handlers.inspect();
+  },
+  ask,
+  asksAndSleeps([kind]) {
+    void ask([kind, 'oops']);
+    return sleep(1500, 'finished');
   },
   leavesExit: () => void nextJob.promise.then(() => process.exit(3)),
   async meetsLeftovers() {

@@ -81,7 +81,7 @@ for (const slots of [1, 4]) {
       });
     }
 
-    for (const method of ['endsStdout', 'endsStderr', 'closesDescriptor', 'removesAllListeners']) {
+    for (const method of ['endsStdout', 'pipesToStdout', 'endsStderr', 'closesDescriptor', 'removesAllListeners']) {
       test(`${method} keeps its outcome, and has its worker replaced`, async () => {
         await using host = new Host(slots);
         const pid = await pidOf(host);
@@ -117,6 +117,25 @@ for (const slots of [1, 4]) {
       while (!existsSync(join(host.directory, 'changed'))) await setTimeout(5);
       assert.equal((await host.call('inspect')).directory, host.directory);
     });
+
+    test('leaves work that changes the directory and the umask during the next job has that undone', async () => {
+      await using host = new Host(slots);
+      const before = await host.call('inspect');
+      await host.call('leavesSettings');
+      assert.deepEqual(await host.call('inspectsAfterLeftovers'), before);
+    });
+
+    for (const kind of ['child', 'socket']) {
+      test(`throws in a listener of an earlier job's ${kind} gets the cause, unless it can finish`, async () => {
+        await using host = new Host(slots);
+        assert.equal(await host.call('ask', kind, '1'), 1);
+        const { error } = await host.send('ask', kind, 'oops');
+        assert.equal(error.code, crashed);
+        assert.match(error.message, /oops/);
+        await host.call('ask', kind, '1');
+        assert.equal(await host.call('asksAndSleeps', kind), 'finished');
+      });
+    }
 
     test('leaves an exit behind fails no later job', async () => {
       await using host = new Host(slots);

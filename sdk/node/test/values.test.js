@@ -13,6 +13,12 @@ class Money {
   get cents() { return this.#cents; }
 }
 
+class Row {
+  #dirty = false;
+  id = 1;
+  static isDirty(row) { return row.#dirty; }
+}
+
 const balances = new WeakMap();
 class Account {
   constructor() { balances.set(this, 1); }
@@ -26,6 +32,8 @@ test('a handler that returns what JSON would change fails, naming the place and 
     [new TypeError('disk full'), ' is a TypeError (disk full)'],
     [runInNewContext('Object.assign(new Error("far"), { code: 1 })'), ' is an Error (far)'],
     [new Money(), ' is a Money with private fields'],
+    [new Row(), ' is a Row with private fields'],
+    [new (class Order extends Row {})(), ' is an Order with private fields'],
     [new Account(), ' is an Account with no enumerable property'],
     [/a/, ' is a RegExp'],
     [Promise.resolve(1), ' is a Promise'],
@@ -58,6 +66,18 @@ test('a handler that returns odd but exact values has them sent', async () => {
   assert.deepEqual(await call(() => value), [-0, { x: 1 }, { a: 1 }, 9007199254740993n, 's', '\\ud800']);
   const members = { zero: -0, big: [2n ** 60n], bytes: Buffer.of(1), none: null };
   assert.deepEqual(await call(() => [1n, wide({ ...members, gone: undefined }), 2n]), [1, wide(members), 2]);
+});
+
+test('a handler that returns an instance without private fields has it sent, whatever its source says', async () => {
+  class Style {
+    static #count = 0;
+    color = '#fff'; // not this.#color
+    get #shade() { return Style.#count; }
+    #text() { return `this.#top ${this.#shade}`; }
+    toString() { return this.#text(); }
+  }
+  class Empty { isEmpty() { return true; } }
+  assert.deepEqual(await call(() => [new Style(), new Empty()]), [{ color: '#fff' }, {}]);
 });
 
 test('a handler that gets odd params has them exact, or does not run', async () => {
