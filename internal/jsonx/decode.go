@@ -38,8 +38,9 @@ func UnmarshalBlobs(data []byte, blobs []Blob, v any, mode Mode) error {
 			return err
 		}
 	}
-	if known && h&holdsRequired != 0 {
-		return (&scan{data: data, required: true}).run(reflect.ValueOf(v))
+	s := scan{data: data, required: known && h&holdsRequired != 0, exact: h&holdsFloat != 0 && hasLongInteger(data)}
+	if s.required || s.exact {
+		return s.run(reflect.ValueOf(v))
 	}
 	return nil
 }
@@ -111,6 +112,36 @@ func hasLongNumber(data []byte) bool {
 		end = i + digits
 	}
 	return false
+}
+
+// hasLongInteger is hasLongNumber, but passes over the digits of fractions.
+func hasLongInteger(data []byte) bool {
+	const digits = 16
+	if !hasLongNumber(data) {
+		return false
+	}
+	run := 0
+	for i, c := range data {
+		run++
+		if c-'0' > 9 {
+			run = 0
+		}
+		if run == digits && (i < digits || data[i-digits] != '.') {
+			return true
+		}
+	}
+	return false
+}
+
+// roundsAsFloat reports whether raw is an integer that no float64 stands for. Go and JavaScript write a large float as
+// its shortest digits and then zeros, so that form counts too.
+func roundsAsFloat(raw []byte) bool {
+	text := string(raw)
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil || bytes.ContainsAny(raw, ".eE") {
+		return false
+	}
+	return text != strconv.FormatFloat(f, 'f', 0, 64) && text != strconv.FormatFloat(f, 'f', -1, 64)
 }
 
 // readAny gives an interface a json.Number in place of a float64 that would change an integer.

@@ -44,8 +44,8 @@ func TestMain(m *testing.M) {
 type chain struct{ Next *chain }
 
 func TestOnlyTypesWithoutSpecialJSONAreFlat(t *testing.T) {
-	assert.Equal(t, flat, holds(flatOrder{}))
-	assert.Equal(t, flat, holds(&flatOrder{}))
+	assert.Equal(t, flat, holds(flatOrder{})&^holdsFloat)
+	assert.Equal(t, flat, holds(&flatOrder{})&^holdsFloat)
 	for _, v := range []any{
 		chain{}, []byte{}, time.Second, time.Time{}, netip.Addr{}, map[string]int{}, []any{}, struct{ flatItem }{},
 		struct{ hidden int }{}, struct{ Name, NAME int }{}, struct {

@@ -137,3 +137,12 @@ func TestMembersAndDepthSeeThroughStrings(t *testing.T) {
 	assert.False(t, jsonx.Deeper([]byte(`"[[[[[["`), 1))
 	assert.True(t, jsonx.Deeper([]byte(`[[]]`), 1))
 }
+
+func TestAFloatRefusesAnIntegerThatItWouldRound(t *testing.T) {
+	var v struct{ Prices []float64 }
+	require.EqualError(t, jsonx.Unmarshal([]byte(`{"Prices":[1.5,9007199254740993]}`), &v),
+		"at Prices.1: a float64 would round the integer 9007199254740993")
+
+	require.NoError(t, jsonx.Unmarshal([]byte(`{"Prices":[9007199254740992,1234567890123456768,1234567890123456800,0.12345678901234567891]}`), &v))
+	assert.Equal(t, []float64{1 << 53, 1234567890123456768, 1234567890123456768, 0.12345678901234568}, v.Prices)
+}

@@ -16,6 +16,7 @@ import (
 type scan struct {
 	known    bool // a member that its struct lacks is a fault
 	required bool // so is a required member that is missing
+	exact    bool // and an integer that its float64 would round
 	probe    bool // and a value that cannot be decoded
 
 	data   []byte
@@ -94,6 +95,9 @@ func (s *scan) value(v reflect.Value, quoted bool) *Error {
 	}
 	if kind == reflect.Struct && !info.unmarshals && (first == 'n' || string(raw) == "{}") {
 		return s.missing(info.fields, make([]bool, len(info.fields)))
+	}
+	if s.exact && kind == reflect.Float64 && !info.unmarshals && roundsAsFloat(raw) {
+		return &Error{Reason: fmt.Sprintf("a %v would round the integer %.40s", v.Type(), raw)}
 	}
 	if s.probe {
 		return probe(raw, v.Type(), quoted)

@@ -15,10 +15,11 @@ const (
 	holdsAny content = 1 << iota
 	holdsBytes
 	holdsCarrier
+	holdsFloat
 	holdsOpaque
 	holdsUnmarshaler
 	holdsRequired
-	flat // none of those but holdsRequired, nor anything else that is special; see isFlat
+	flat // none of those but holdsFloat and holdsRequired, nor anything else that is special; see isFlat
 )
 
 // typeInfo is what is worked out once for each type.
@@ -92,6 +93,8 @@ func inspect(t reflect.Type, seen map[reflect.Type]bool) (c content) {
 	switch t.Kind() {
 	case reflect.Interface:
 		return holdsAny
+	case reflect.Float64:
+		c |= holdsFloat
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		if t.Kind() == reflect.Pointer && t.Name() != "" {
 			c |= holdsAny // like an interface, it can point to itself

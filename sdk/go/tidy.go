@@ -10,8 +10,8 @@ import (
 // closedFD is what Fd returns for a file that has been closed.
 const closedFD = ^uintptr(0)
 
-// housekeeper puts back what jobs change in the process, whenever none is running.
-type housekeeper struct {
+// restorer puts back what jobs change in the process, whenever none is running.
+type restorer struct {
 	dir     *os.File // the working directory; nil if it cannot be opened, as when it is not readable
 	dirFD   uintptr
 	streams [3]*os.File
@@ -20,23 +20,23 @@ type housekeeper struct {
 	running int
 }
 
-// newHousekeeper takes the process as it is now for tidy.
-func newHousekeeper() *housekeeper {
-	h := &housekeeper{streams: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
+// newRestorer takes the process as it is now for tidy.
+func newRestorer() *restorer {
+	h := &restorer{streams: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
 	if dir, err := os.Open("."); err == nil {
 		h.dir, h.dirFD = dir, dir.Fd()
 	}
 	return h
 }
 
-func (h *housekeeper) enter() {
+func (h *restorer) enter() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.running++
 }
 
 // leave ends a job. It returns what it could not undo.
-func (h *housekeeper) leave() error {
+func (h *restorer) leave() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.running--

@@ -59,21 +59,21 @@ func (w *Worker) Run() error {
 	if err != nil {
 		return err
 	}
-	var house *housekeeper
+	var restore *restorer
 	server.Blocking = true
 	server.Start = func(args wproto.Payload) (protocol.Welcome, error) {
 		welcome, err := w.start(args)
-		house = newHousekeeper()
+		restore = newRestorer()
 		return welcome, err
 	}
 	server.Handle = func(x *peer.Exchange) {
-		house.enter()
+		restore.enter()
 		outcome, spoiled := w.run(x, &x.Request)
 		if spoiled != nil {
 			reportSpoiled(spoiled)
 			x.Retire()
 		}
-		if untidy := house.leave(); untidy != nil {
+		if untidy := restore.leave(); untidy != nil {
 			Logger(x).Warn("the worker retires", "reason", untidy)
 			x.Retire()
 		}
