@@ -58,7 +58,7 @@ final class CallTest extends TestCase
             [fn () => $int('x'), [], -32000, 'must be of type int'],
             [fn () => throw new \RuntimeException('plain', 404), [], -32000, 'plain'],
             [fn () => throw new JobException('own', 404), [], 404, 'own'],
-            [fn () => ['a' => [$secretive]], [], -32044, 'no public state'],
+            [fn () => ['a' => [$secretive]], [], -32044, 'which is not public'],
             [fn () => $int, [], -32044, 'Closure'],
             [fn () => [(fn () => yield 1)()], [], -32044, 'Generator'],
         ];

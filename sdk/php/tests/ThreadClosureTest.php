@@ -146,6 +146,32 @@ final class ThreadClosureTest extends ThreadCase
         $this->assertStringContainsString('uses static for a subclass', $late);
     }
 
+    public function testAStaticVariableIsNotReset(): void
+    {
+        $refusal = '$task->with[0] is a closure whose static $n would be reset: capture it with use (&$n)';
+        $this->assertSame([3, 3, $refusal], $this->script(self::APPLY . <<<'PHP'
+            class Counter {
+                private const FIRST = 1;
+                public function make($step) {
+                    return function () use ($step) { static $n = self::FIRST, $seen = []; return $n += $step; };
+                }
+            }
+            $count = (new Counter())->make(2);
+            say(far($count), $count(), far($count));
+            PHP));
+    }
+
+    public function testAnIteratorKeepsItsPosition(): void
+    {
+        $this->assertSame([[1, 2, null], [1, 2, null]], $this->script(self::APPLY . <<<'PHP'
+            function currents($all) { return array_map(fn ($one) => $one->current(), $all); }
+            $all = [new \ArrayIterator([1]), (new \ArrayObject(['a' => 1, 2]))->getIterator(), new \ArrayIterator([1])];
+            $all[1]->next();
+            $all[2]->next();
+            say(done(go('currents', $all)), far(fn () => currents($all)));
+            PHP));
+    }
+
     public function testATaskThatStartsItself(): void
     {
         $refusal = 'threads nest at most 8 deep: does a task start itself?';

@@ -129,11 +129,12 @@ final class UntidyHandlerTest extends TestCase
     /** @dataProvider modes */
     public function testChangesASetting($mode)
     {
-        $deeds = ['chdir', 'umask', 'ini', 'environment', 'time zone', 'locale', 'error handler', 'buffer'];
+        $deeds = ['chdir', 'umask', 'ini', 'time zone', 'locale', 'error handler', 'buffer'];
         $signals = extension_loaded('pcntl') ? ['signal handler', 'signal delivery', 'alarm'] : [];
+        $extensions = array_filter(['mbstring', 'bcmath', 'libxml'], extension_loaded(...));
         $worker = $this->start($mode);
         $before = $worker->call('state')['result'];
-        foreach ([...$deeds, ...$signals, 'popped error handler'] as $deed) {
+        foreach ([...$deeds, ...$signals, ...$extensions, 'popped error handler'] as $deed) {
             // Sent together, so that the worker does not rest between them.
             $worker->write('{"jsonrpc":"2.0","id":2,"method":"do","params":["' . $deed . '"]}' . "\n"
                 . '{"jsonrpc":"2.0","method":"state","id":3}' . "\n");
@@ -143,6 +144,35 @@ final class UntidyHandlerTest extends TestCase
         $worker->call('do', ['chdir']);
         $this->assertSame(0, $worker->finish());
         $this->assertStringEndsWith('[shut down in ' . getcwd() . ']', $worker->stderr());
+    }
+
+    /** @dataProvider modesInOneProcess */
+    public function testIsWarnedOnceOfEachSetting($mode)
+    {
+        $worker = $this->start($mode);
+        foreach (['time zone', 'ini', 'time zone', 'ini', 'nothing'] as $deed) {
+            $worker->call('do', [$deed]);
+        }
+        foreach (['the time zone', 'the ini setting precision', 'the ini setting user_agent'] as $name) {
+            $this->assertSame(1, preg_match_all("/put back $name, .* method do\. .* onStart\n/", $worker->stderr()));
+        }
+    }
+
+    /** @dataProvider modesInOneProcess */
+    public function testSetsUpTheEnvironmentOnce($mode)
+    {
+        $worker = $this->start($mode);
+        $worker->call('do', ['environment']);
+        $this->assertSame('7', $worker->call('do', ['environment'])['result']);
+    }
+
+    /** @dataProvider modesInOneProcess */
+    public function testRaisesTheMemoryLimitAndLeavesGarbage($mode)
+    {
+        $worker = $this->start($mode, options: ['-d', 'memory_limit=16M']);
+        foreach (range(1, 2) as $_) {
+            $this->assertSame(['jsonrpc' => '2.0', 'id' => 1, 'result' => '16M'], $worker->call('do', ['garbage']));
+        }
     }
 
     /** @dataProvider modesInOneProcess */
@@ -271,9 +301,15 @@ final class UntidyHandlerTest extends TestCase
         $message = $worker->call('any', '[[{"id":1},{"id":18446744073709551616}]]')['error']['message'];
         $this->assertStringContainsString('rows[1].id is an integer outside the 64-bit range', $message);
         $this->assertStringContainsString('would round', $worker->call('float', [2 ** 53 + 1])['error']['message']);
-        foreach ([2 ** 60, 1234567890123456800, PHP_INT_MIN] as $exact) {
-            $this->assertSame((float) $exact, $worker->call('float', [$exact])['result']);
+        $exact = [2 ** 53, 2 ** 60, PHP_INT_MIN, '18446744073709551616'];
+        $shortest = [1234567890123456800, -1152921504606847000, '100000000000000000000', '-123456789012345680000'];
+        foreach ([...$exact, ...$shortest] as $number) {
+            $this->assertSame((float) $number, $worker->call('float', "[$number]")['result'] ?? null, "$number");
         }
+        foreach ([1234567890123456770, PHP_INT_MAX, '100000000000000000001', '1' . str_repeat('0', 400)] as $number) {
+            $this->assertSame(-32602, $worker->call('float', "[$number]")['error']['code'] ?? null, "$number");
+        }
+        $this->assertSame(-32602, $worker->call('any', '[100000000000000000000]')['error']['code']);
     }
 
     private function start($mode, $hook = [], $params = [], $options = [])

@@ -34,7 +34,10 @@ final class UntidyValueTest extends TestCase
             'resource' => [['file' => STDIN], 'result.file is a resource (stream)'],
             'partly private' => [['order' => $partly], 'result.order (class@anonymous) has the property $total'],
             'private, cast' => [(object) (array) $partly, 'result (stdClass) has the property $total'],
-            'exception' => [[new \Exception('x')], 'result[0] (Exception) has no public state'],
+            'exception' => [[new \Exception('x')], 'result[0] (Exception) has the property $message, which is not'],
+            'date with more' => [new class extends \DateTimeImmutable {
+                private $locale = 'de';
+            }, 'result (DateTimeImmutable@anonymous) has the property $locale, which is not public'],
             'storage' => [[$storage], 'result[0] (SplObjectStorage) keeps its state inside PHP'],
             'queue' => [new class extends \SplQueue {
                 public $name = 'mail';
@@ -67,6 +70,12 @@ final class UntidyValueTest extends TestCase
     {
         $this->expectExceptionObject(new JobException('result[2].price is the float NaN', -32044));
         self::call(fn () => yield from [1, 2, ['price' => NAN]]);
+    }
+
+    public function testStartsWithWhatJsonWouldChange()
+    {
+        $this->expectExceptionMessage('the start-up value has no JSON form: args.rate is the float NaN');
+        (new Worker())->handle('m', fn () => 1)->call('m', args: ['rate' => NAN]);
     }
 
     public function testReturnsObjectsThatHaveAForm()

@@ -85,7 +85,17 @@ $deeds = [
     },
     'umask' => fn () => umask(0777),
     'ini' => fn () => [ini_set('precision', '3'), ini_set('user_agent', 'x'), error_reporting(1), set_time_limit(9)],
-    'environment' => fn () => putenv('TENANT=7') && putenv('PATH'),
+    'environment' => fn () => [getenv('TENANT'), putenv('TENANT=7')][0],
+    'mbstring' => fn () => mb_internal_encoding('ISO-8859-1') && mb_substitute_character('none')
+        && mb_detect_order('UTF-8') && mb_http_output('SJIS'),
+    'bcmath' => fn () => bcscale(4),
+    'libxml' => fn () => [libxml_use_internal_errors(true)],
+    'garbage' => function () {
+        $limit = ini_set('memory_limit', '256M');
+        $cycle = (object) ['text' => str_repeat('x', 24 << 20)];
+        $cycle->self = $cycle;
+        return $limit;
+    },
     'time zone' => fn () => date_default_timezone_set('Asia/Tokyo'),
     'locale' => fn () => setlocale(LC_ALL, 'C.UTF-8'),
     'error handler' => fn () => [set_error_handler('is_int'), set_exception_handler('is_int')] !== [],
@@ -141,7 +151,12 @@ $worker->handle('state', function () use ($temporary, $onError) {
         [pcntl_async_signals(), pcntl_alarm(0), pcntl_sigprocmask(SIG_BLOCK, [SIGKILL], $blocked), $blocked],
     ] : null;
     return [
-        [getcwd(), umask(), ini_get_all(null, false), error_reporting(), getenv('TENANT'), getenv('PATH')],
+        [getcwd(), umask(), ini_get_all(null, false), error_reporting()],
+        extension_loaded('mbstring')
+            ? [mb_internal_encoding(), mb_substitute_character(), mb_detect_order(), mb_http_output()]
+            : null,
+        extension_loaded('bcmath') ? bcscale() : null,
+        extension_loaded('libxml') ? libxml_use_internal_errors() : null,
         [date_default_timezone_get(), setlocale(LC_ALL, '0'), $handlers, ob_get_level(), $signals],
         file_exists(stream_get_meta_data($temporary)['uri']),
     ];

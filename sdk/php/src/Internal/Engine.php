@@ -54,7 +54,10 @@ final class Engine
     /** @var array<array-key, mixed> held so that none is freed */
     private array $resources = [];
 
-    /** @throws \RuntimeException if this PHP cannot do it */
+    /**
+     * @throws \UnexpectedValueException if a field has moved
+     * @throws \RuntimeException if this PHP lacks what it takes
+     */
     public function __construct(string $declarations = self::DECLARATIONS)
     {
         if (!\function_exists('pcntl_fork') || !\function_exists('pcntl_signal')) {
@@ -265,7 +268,7 @@ final class Engine
     private static function expect(bool $seen, string $what): void
     {
         if (!$seen) {
-            throw new \RuntimeException(
+            throw new \UnexpectedValueException(
                 'isolate does not support this build of PHP ' . \PHP_VERSION
                 . ": $what is not where the SDK expects it in memory. Upgrade the SDK, or run without isolate",
             );

@@ -122,8 +122,7 @@ final class Flattener
         $public = \get_object_vars($value);
         $hidden = self::hidden(\get_mangled_object_vars($value));
         if ($hidden !== null) {
-            $lack = $public === [] ? 'has no public state' : "has the property \$$hidden, which is not public";
-            throw self::refuse($value, $lack);
+            throw self::refuse($value, "has the property \$$hidden, which is not public");
         }
         if (self::isDate($value)) {
             return (object) $this->members((array) $value, $level);

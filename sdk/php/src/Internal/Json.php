@@ -139,6 +139,10 @@ final class Json
 
     private static function whole(string $name): string
     {
-        return $name === 'params' ? 'the request' : 'the result';
+        return match ($name) {
+            'params' => 'the request',
+            'args' => 'the start-up value',
+            default => 'the result',
+        };
     }
 }

@@ -95,6 +95,12 @@ final class Method
         return \array_keys($this->direct)[$position] ?? \array_key_last($this->direct) ?? (string) $position;
     }
 
+    /** Whether the parameter of this name takes an integer outside 64 bits, as a float. */
+    public function takesAsFloat(string $name, string $integer): bool
+    {
+        return (\array_column($this->parameters, null, 'name')[$name] ?? null)?->takesAsFloat($integer) === true;
+    }
+
     /** @return array<string, mixed> the method's entry in the handshake */
     public function describe(): array
     {

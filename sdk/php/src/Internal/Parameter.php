@@ -99,7 +99,7 @@ final class Parameter
             return $value;
         }
         if (\is_int($value) && isset($kinds['double'])) {
-            return self::fitsFloat($value)
+            return self::fitsFloat((string) $value)
                 ? (float) $value
                 : throw Failure::param($this->name, "must be $this->type, which would round the integer $value");
         }
@@ -121,14 +121,20 @@ final class Parameter
         throw Failure::param($this->name, "must be $expected, but this $given does not fit");
     }
 
-    /** Whether a float has every digit that was written. Other languages write a large float with zeros at its end. */
-    private static function fitsFloat(int $value): bool
+    /** Whether the type names float, and one stands for this integer, which can be outside 64 bits. */
+    public function takesAsFloat(string $integer): bool
     {
-        if (\abs($value) <= 2 ** 53) {
+        return isset($this->kinds['double']) && $this->type !== 'mixed' && self::fitsFloat($integer);
+    }
+
+    /** Whether the integer is a float exactly, or its shortest digits and then zeros, as Go and JavaScript write it. */
+    private static function fitsFloat(string $integer): bool
+    {
+        $float = (float) $integer;
+        if (\abs($float) < 2 ** 53 || \sprintf('%.0F', $float) === $integer) {
             return true;
         }
-        $digits = \trim((string) $value, '-0');
-        $rounded = \sprintf('%.' . (\strlen($digits) - 1) . 'e', \abs((float) $value));
-        return \str_starts_with(\str_replace('.', '', $rounded), "{$digits}e");
+        $shortest = \explode('E', \sprintf('%.*H', -1, $float))[0];
+        return \trim(\str_replace('.', '', $shortest), '-0') === \trim($integer, '-0');
     }
 }

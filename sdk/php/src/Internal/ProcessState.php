@@ -8,6 +8,7 @@ namespace Wproto\Internal;
 final class ProcessState
 {
     public const DIRECTORY = 'the working directory';
+    private const INI = 'an ini setting';
     /** How many handlers a job may have stacked on the application's. */
     private const MAX_STACKED = 100;
 
@@ -19,12 +20,14 @@ final class ProcessState
         $this->keep(self::DIRECTORY, 'getcwd', 'chdir');
         $this->keep('the umask', 'umask', 'umask');
         // Before the settings for which it holds defaults.
-        $this->keep('an ini setting', 'ini_get_all', 'ini_set', self::ini(...), self::setIni(...));
-        $this->keep('the environment', 'getenv', 'putenv', self::environment(...), self::setEnvironment(...));
+        $this->keep(self::INI, 'ini_get_all', 'ini_set', self::ini(...), self::setIni(...));
         $this->keep('the time zone', 'date_default_timezone_get', 'date_default_timezone_set');
         $locale = static fn (string $name = '0'): mixed => \setlocale(\LC_ALL, $name);
         $this->keep('the locale', 'setlocale', 'setlocale', $locale, $locale);
         $this->keep("mbstring's encoding", 'mb_internal_encoding', 'mb_internal_encoding');
+        $this->keep("mbstring's substitute character", 'mb_substitute_character', 'mb_substitute_character');
+        $this->keep("mbstring's detection order", 'mb_detect_order', 'mb_detect_order');
+        $this->keep("mbstring's output encoding", 'mb_http_output', 'mb_http_output');
         $this->keep("bcmath's scale", 'bcscale', 'bcscale');
         $this->keep("libxml's error mode", 'libxml_use_internal_errors', 'libxml_use_internal_errors');
         $this->keepHandler('the error handler', \set_error_handler(...), \restore_error_handler(...));
@@ -58,6 +61,16 @@ final class ProcessState
     public function hasChanged(string $name): bool
     {
         return isset($this->settings[$name]) && $this->settings[$name][1]() !== $this->settings[$name][0];
+    }
+
+    /** @return list<string> what to call a setting that has changed: each ini setting goes by its own name */
+    public function labels(string $name): array
+    {
+        if ($name !== self::INI) {
+            return [$name];
+        }
+        $changed = \array_diff_assoc(self::ini(), (array) $this->settings[$name][0]);
+        return \array_map(static fn (int|string $key): string => "the ini setting $key", \array_keys($changed));
     }
 
     /** Puts a setting back, or says why it cannot. */
@@ -166,32 +179,21 @@ final class ProcessState
     {
         $now = self::ini();
         foreach ($values as $name => $value) {
-            if ($now[$name] !== $value) {
-                $value === null ? \ini_restore($name) : \ini_set($name, $value);
-                if (\ini_get($name) !== (string) $value) {
-                    throw new \RuntimeException("$name stays at " . (string) \ini_get($name));
-                }
+            if ($now[$name] === $value || self::trySetIni($name, $value)) {
+                continue;
+            }
+            // PHP refuses a memory_limit below what is in use, and that counts garbage.
+            \gc_collect_cycles();
+            \gc_mem_caches();
+            if (!self::trySetIni($name, $value)) {
+                throw new \RuntimeException("$name stays at " . (string) \ini_get($name));
             }
         }
     }
 
-    /** @return array<array-key, string> sorted, since putenv() moves a variable to the end */
-    private static function environment(): array
+    private static function trySetIni(string $name, ?string $value): bool
     {
-        $values = \getenv();
-        \ksort($values, \SORT_STRING);
-        return $values;
-    }
-
-    /** @param array<array-key, string> $values */
-    private static function setEnvironment(array $values): void
-    {
-        $now = \getenv();
-        foreach (\array_keys(\array_diff_key($now, $values)) as $name) {
-            \putenv("$name");
-        }
-        foreach (\array_diff_assoc($values, $now) as $name => $value) {
-            \putenv("$name=$value");
-        }
+        $value === null ? \ini_restore($name) : \ini_set($name, $value);
+        return \ini_get($name) === (string) $value;
     }
 }

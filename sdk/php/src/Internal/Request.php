@@ -20,6 +20,8 @@ final class Request
     /** @var array<array-key, Unencodable> by key in params, what is wrong with each value that PHP cannot represent */
     public array $lossy = [];
     public ?Batch $batch = null;
+    /** @var array<array-key, string> by key in params, the digits of each integer outside 64 bits */
+    private array $huge = [];
     private bool $named = false;
     /** @var array<array-key, mixed> */
     private array $meta = [];
@@ -62,9 +64,11 @@ final class Request
     public function run(Application $app, Limits $limits): string|Payload
     {
         $method = $this->invalid === null ? $app->method($this->method) : throw $this->invalid;
-        $key = \array_key_first($this->lossy);
-        if ($key !== null) {
-            throw Failure::lossy($this->named ? (string) $key : $method->nameAt((int) $key), $this->lossy[$key]);
+        foreach ($this->lossy as $key => $loss) {
+            $name = $this->named ? (string) $key : $method->nameAt((int) $key);
+            if (!isset($this->huge[$key]) || !$method->takesAsFloat($name, $this->huge[$key])) {
+                throw Failure::lossy($name, $loss);
+            }
         }
         return $app->run($method, $this->id, $this->key, $this->params, $this->named, true, $this->meta, $limits);
     }
@@ -138,6 +142,9 @@ final class Request
             $loss = Json::memberLoss($name, $this->params[$name] ?? null, $value);
             if ($loss !== null) {
                 $this->lossy[$name] = $loss;
+            }
+            if (\is_string($value) && \is_float($this->params[$name] ?? null)) {
+                $this->huge[$name] = $value;
             }
         }
         return null;

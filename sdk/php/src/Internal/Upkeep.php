@@ -25,6 +25,9 @@ final class Upkeep
     private array $tidyJobs = [];
     /** The method of the last job, if it has passed its trial and there has been no look since. */
     private ?Method $trusted = null;
+    private string $lastMethod = '';
+    /** @var array<string, true> the settings that have been warned of */
+    private array $warned = [];
     /** Whether a job has started since the last look. */
     private bool $used = false;
     private int $nextGlance = 0;
@@ -72,6 +75,7 @@ final class Upkeep
     private function note(Method $method): void
     {
         $this->used = true;
+        $this->lastMethod = $method->name;
         $jobs = $this->tidyJobs[$method->name] ?? 0;
         $this->trusted = $jobs < self::TRIAL ? null : $method;
         if ($this->trusted === null) {
@@ -97,12 +101,29 @@ final class Upkeep
         $this->trusted = null;
         foreach ($this->state->changes() as $name) {
             $this->tidyJobs = [];
+            $labels = $this->state->labels($name);
             $problem = $this->state->restore($name);
             if ($problem !== null) {
                 return "changed what cannot be put back ($problem)";
             }
+            foreach ($labels as $label) {
+                $this->warnOnce($label);
+            }
         }
         ProcessState::renewTimeLimit();
         return null;
+    }
+
+    /** A handler that sets something up on its first job only would lose it without a word. */
+    private function warnOnce(string $setting): void
+    {
+        if (isset($this->warned[$setting])) {
+            return;
+        }
+        $this->warned[$setting] = true;
+        Streams::log(
+            "warn: put back $setting, which a job changed; the last to start was of method $this->lastMethod. "
+            . 'If the change is meant to last, make it in onStart',
+        );
     }
 }

@@ -59,6 +59,30 @@ final class ClosureCode
         return $this->header . $this->tokens->margin($first) . "return $code;";
     }
 
+    /** The name of a static variable that is no longer what the source makes it, if the closure has one. */
+    public function changedStatic(\ReflectionFunction $closure): ?string
+    {
+        $used = $closure->getClosureUsedVariables();
+        $statics = \array_diff_key($closure->getStaticVariables(), $used);
+        if ($statics === []) {
+            return null;
+        }
+        $compile = static function (string $source, array $used): mixed {
+            \extract($used, \EXTR_SKIP);
+            return eval($source);
+        };
+        /** @var \Closure(string, array<array-key, mixed>): \Closure $compile */
+        $compile = \Closure::bind($compile, null, $closure->getClosureScopeClass()?->name);
+        $fresh = new \ReflectionFunction($compile(\substr($this->source(), \strlen('<?php')), $used));
+        $initial = $fresh->getStaticVariables();
+        foreach ($statics as $name => $value) {
+            if ($value !== ($initial[$name] ?? null)) {
+                return (string) $name;
+            }
+        }
+        return null;
+    }
+
     /** Whether it names $this, or calls one of $scope's instance methods as in parent::run(). */
     public function needsThis(?\ReflectionClass $scope): bool
     {

@@ -32,6 +32,12 @@ final class ClosureShell extends Shell
         [$object, $scope] = [$function->getClosureThis(), $function->getClosureScopeClass()];
         if (\str_contains($function->name, '{closure')) {
             $code = ClosureCode::find($function, $path);
+            $static = $code->changedStatic($function);
+            if ($static !== null) {
+                throw new ThreadException(
+                    "$path is a closure whose static \$$static would be reset: capture it with use (&\$$static)",
+                );
+            }
             $sources->addFile((string) $function->getFileName());
             $this->code = $sources->addClosure($code);
             $this->state = $function->getClosureUsedVariables();

@@ -24,6 +24,8 @@ final class Graph
     private array $cells = [];
     /** @var list<string> the way to the value that is being looked at */
     private array $path = [];
+    /** @var list<array{\ArrayIterator, mixed}> each iterator and its position */
+    private array $cursors = [];
     private bool $needsShells = false;
     private bool $arrayHoldsItself = false;
 
@@ -33,7 +35,7 @@ final class Graph
 
     /**
      * @param array<string, mixed> $roots by the name that an error gives them
-     * @return array{string, bool} the text, and whether it has shells in it
+     * @return array{string, bool} the text, and whether it has shells in it. It has one more root, "cursors".
      * @throws ThreadException if something cannot leave this process
      */
     public function serialize(array $roots): array
@@ -43,6 +45,7 @@ final class Graph
             if ($this->needsShells && $this->arrayHoldsItself) {
                 throw new \DomainException('an array holds itself, beside a closure or an anonymous class');
             }
+            $roots['cursors'] = $this->cursors;
             return [self::exactly($this->needsShells ? $this->shell($roots) : $roots), $this->needsShells];
         } catch (\Exception $error) {
             $cure = 'hold plain values, and create this inside run()';
@@ -116,6 +119,9 @@ final class Graph
             ));
         } else {
             $state = self::state($object, $class);
+        }
+        if ($object instanceof \ArrayIterator) {
+            $this->cursors[] = [$object, Cursor::of($object)];
         }
         $this->objects[$id] = [$object, $state];
         $this->visitAll($state, '->%s');

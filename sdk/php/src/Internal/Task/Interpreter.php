@@ -28,6 +28,8 @@ final class Interpreter
 
     /** Whether it can run each task in a fork. */
     public bool $forks = false;
+    /** Why it cannot, though it has the extensions for that. */
+    private ?string $refusal = null;
     /** @var array<string, string> its own values of the settings that a task can change */
     private array $changeable = [];
     /** @var list<string> for its -d flags */
@@ -52,10 +54,13 @@ final class Interpreter
         if ($missing !== '') {
             throw new ThreadException(Launch::php() . " cannot load these extensions of the script: $missing");
         }
+        if ($this->refusal !== null) {
+            Streams::log("warn: each thread starts a new PHP, which is slower than a fork, because $this->refusal");
+        }
     }
 
     /** In the runner: what it has, as text. */
-    public static function describe(bool $forks): string
+    public static function describe(bool $forks, ?string $refusal = null): string
     {
         $fixed = $changeable = [];
         /** @var array<string, array{local_value: string|null, access: int}> $all */
@@ -67,7 +72,7 @@ final class Interpreter
                 $fixed[$name] = (string) $value;
             }
         }
-        return \base64_encode(\serialize([$forks, \get_loaded_extensions(), $fixed, $changeable]));
+        return \base64_encode(\serialize([$forks, $refusal, \get_loaded_extensions(), $fixed, $changeable]));
     }
 
     /** False once the script has loaded another extension. */
@@ -109,9 +114,9 @@ final class Interpreter
     /** @return array{list<string>, array<string, string>} its extensions, and the settings that a task cannot change */
     private function learn(string $description): array
     {
-        /** @var array{bool, list<string>, array<string, string>, array<string, string>} $parts */
+        /** @var array{bool, string|null, list<string>, array<string, string>, array<string, string>} $parts */
         $parts = \unserialize((string) \base64_decode($description, true), ['allowed_classes' => false]);
-        [$this->forks, $extensions, $fixed, $this->changeable] = $parts;
+        [$this->forks, $this->refusal, $extensions, $fixed, $this->changeable] = $parts;
         return [$extensions, $fixed];
     }
 

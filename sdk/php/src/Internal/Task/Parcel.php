@@ -91,8 +91,11 @@ final class Parcel
         }
         $this->sources->install();
         $roots = \unserialize($this->graph, ['max_depth' => 0]);
-        /** @var array{task: Runnable, args: array<array-key, mixed>} $roots */
+        /** @var array{task: Runnable, args: array<mixed>, cursors: list<array{\ArrayIterator, mixed}>} $roots */
         $roots = $this->hasShells ? Shell::open($roots) : $roots;
+        foreach ($roots['cursors'] as [$iterator, $key]) {
+            Cursor::advance($iterator, $key);
+        }
         return $roots['task']->run($roots['args']);
     }
 

@@ -23,9 +23,9 @@ final class TaskWorker
         $classes = [Sources::class, ObjectShell::class, ClosureShell::class, Settings::class, Archives::class];
         \array_map(\class_exists(...), [...$classes, Starter::class, Runnable::class]);
         CodeStream::register();
-        $forks = self::canFork();
+        [$forks, $refusal] = self::tryEngine();
         (new Worker(isolate: $forks))
-            ->handle('describe', static fn (): string => Interpreter::describe($forks))
+            ->handle('describe', static fn (): string => Interpreter::describe($forks, $refusal))
             ->handle(
                 self::METHOD,
                 static fn (string $parcel, string $signature) => self::run($parcel, $signature, $secret),
@@ -63,19 +63,19 @@ final class TaskWorker
         } catch (\Throwable $error) {
             \file_put_contents('php://stderr', "Uncaught $error\n");
             throw $error;
-        } finally {
-            // The task has had the script's setting, or its own, and either could round the result.
-            \function_exists('ini_set') && \ini_set('serialize_precision', '-1');
         }
     }
 
-    private static function canFork(): bool
+    /** @return array{bool, string|null} whether tasks can be forks, and why not if this PHP has the extensions */
+    private static function tryEngine(): array
     {
         try {
             new Engine();
-            return true;
+            return [true, null];
+        } catch (\UnexpectedValueException $error) {
+            return [false, $error->getMessage()];
         } catch (\RuntimeException) {
-            return false;
+            return [false, null];
         }
     }
 }
