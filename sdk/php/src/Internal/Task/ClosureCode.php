@@ -68,6 +68,7 @@ final class ClosureCode
             return null;
         }
         $compile = static function (string $source, array $used): mixed {
+            // @mago-expect analysis:less-specific-argument The name of a variable is never a number.
             \extract($used, \EXTR_SKIP);
             return eval($source);
         };
