@@ -1,5 +1,6 @@
 """What a handler does to its process, in each kind of handler, under a real host."""
 
+import asyncio
 import signal
 import subprocess
 import sys
@@ -193,7 +194,8 @@ def sums():
     def test_leaves_async_work_behind(self):
         host = Host(self)
         works = {"task": "task linger", "client": "task Client.serve", "timer": "timer print"}
-        works |= {"stubborn_task": "deaf", "call_in_thread": "call in another thread", "eager_task": "task linger"}
+        works |= {"stubborn_task": "deaf", "call_in_thread": "call in an executor", "eager_task": "task linger"}
+        works |= {"cache": "task Cache.beat.*timer dict.pop"}
         for number, (work, reason) in enumerate(works.items()):
             with self.subTest(work=work):
                 pid = host.result("pid")
@@ -212,6 +214,61 @@ def sums():
             host.result("run", "threading.Thread(target=forever, daemon=True).start()", mode=mode)
             self.assertEqual(host.result("use_shared_processes", mode=mode), 9)
         self.assertEqual(host.result("pid"), pid)
+
+    def test_keeps_an_object_that_does_not_store_its_work(self):
+        host = Host(self)
+        pid = host.result("pid")
+        host.result("run", "kept['cache'] = Cache()", mode="async")
+        self.assertEqual(host.output, "")
+        host.result("evaluate", "kept['cache'].await_beats()", mode="async")
+        self.assert_stays(host, pid)
+
+    def test_leaves_calls_in_a_shared_executor(self):
+        host = Host(self)
+        for kind in ("ThreadPoolExecutor", "ProcessPoolExecutor"):
+            pid = host.result("pid")
+            host.error("fail_in_shared_executor", kind)
+            self.assert_retires(host, pid, "a call in an executor")
+
+    def test_keeps_a_call_for_later_jobs(self):
+        host = Host(self)
+        pid = host.result("pid")
+        host.result("run", "pool = concurrent.futures.ThreadPoolExecutor(); call = pool.submit(forever)")
+        self.assert_stays(host, pid)
+
+    def test_imports_a_module_that_sets_up_the_process(self):
+        code = """import io, os, signal, sys, threading
+signal.signal(signal.SIGALRM, print); os.umask(0o027); os.chdir('/'); sys.stdin = io.StringIO('x')
+threading.Thread(target=threading.Event().wait).start()"""
+        for mode in ("plain", "async"):
+            host = Host(self)
+            before = host.result("state")
+            host.result("run", f"signal.signal(signal.SIGUSR1, print); import_code('late', {code!r})", mode=mode)
+            host.result("run", "signal.signal(signal.SIGALRM, signal.SIG_IGN); os.chdir('/usr')")
+            before["handlers"][signal.SIGALRM - 1] = repr(print)
+            self.assertEqual(host.result("state"), before | {"cwd": "/", "umask": 0o027, "stdin": "x"})
+
+    def test_imports_a_module_that_builds_on_the_jobs_change(self):
+        host = Host(self)
+        pid = host.result("pid")
+        host.result("run", "os.umask(0o001); import_code('late', 'import os; os.umask(0o003)')")
+        self.assert_retires(host, pid, "the import of late")
+
+    def test_asyncio_has_the_private_names_that_the_loop_reads(self):
+        """They are read with defaults, for other loops' sake, so a new name would turn a check off."""
+
+        async def check():
+            loop = asyncio.get_running_loop()
+            task = asyncio.create_task(asyncio.sleep(0))
+            self.assertTrue(loop._ready)
+            self.assertTrue(loop.call_later(100, print)._scheduled)
+            self.assertTrue(task._log_destroy_pending)
+            gathered = asyncio.gather(asyncio.sleep(0))
+            (child,) = asyncio.all_tasks() - {task, asyncio.current_task()}
+            self.assertFalse(child._log_destroy_pending)
+            await gathered
+
+        asyncio.run(check())
 
     def test_starts_a_service_that_only_its_handler_holds(self):
         host = Host(self, "local")

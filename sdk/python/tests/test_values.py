@@ -129,7 +129,9 @@ class ValuesTest(unittest.TestCase):
             return rows
 
         self.assertEqual(run(handler, [[{"a": 2**53}]]), [{"a": 2.0**53}])
-        for number in (2**53 + 1, 10**400):
+        for number in (1234567890123456800, -1234567890123456800, 10**23):  # as Go and JavaScript write floats
+            self.assertEqual(run(handler, [[{"a": number}]]), [{"a": float(number)}])
+        for number in (2**53 + 1, 1234567890123456801, 10**400):
             error = self.failure(handler, [[{}, {"a": number}]])
             self.assertEqual(error.code, -32602)
             self.assertIn("got an int that no float equals at rows[1].a", str(error))

@@ -198,6 +198,19 @@ def use_shared_processes():
     return kept["processes"].submit(square, 3).result()
 
 
+def fail_in_shared_executor(kind):
+    kept["pool"] = pool = getattr(concurrent.futures, kind)(1)
+    for future in [pool.submit(time.sleep, seconds) for seconds in (-1, 100, 100)]:
+        future.result()
+
+
+def import_code(name, code):
+    with open(f"{name}.py", "w") as file:
+        file.write(code)
+    sys.path.append(os.getcwd())
+    __import__(name)
+
+
 def start_failing_daemon():
     def fail(go):
         go.wait()
@@ -312,6 +325,34 @@ class Client:
         answer = asyncio.get_running_loop().create_future()
         self.requests.put_nowait((number, answer))
         return await answer
+
+
+class Cache:
+    """It stores neither its tasks nor its timers."""
+
+    def __init__(self):
+        async def inner():
+            await self.beat()
+
+        self.entries = {"a": 1, "b": 2}
+        asyncio.ensure_future(self.beat())
+        asyncio.ensure_future(inner())
+        asyncio.get_running_loop().call_later(100, self.entries.pop, "a")
+        asyncio.get_running_loop().call_later(100, lambda: self.entries.pop("b"))
+
+    async def beat(self):
+        while True:
+            await asyncio.sleep(0.001)
+            self.entries[asyncio.current_task()] = 1
+
+    async def await_beats(self):
+        self.entries.clear()
+        while len(self.entries) < 2:
+            await asyncio.sleep(0.001)
+
+
+async def leave_cache():
+    Cache()
 
 
 async def use_shared_client(number):

@@ -1,12 +1,14 @@
 """Keeps what one job does to the process from reaching the next."""
 
+import importlib
 import sys
+import threading
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
 from ._errors import clean
-from ._leftovers import Services, Threads
+from ._leftovers import Services, Threads, owner
 from ._process import Process
 from ._streams import flush_all
 lazy from ._loop import Loop
@@ -33,6 +35,28 @@ class Cleanup:
         self._threads = Threads(self.touched, self.services, self._retire)
         self._stdin, self._stdout, self._stderr = sys.stdin, sys.stdout, sys.stderr
         self.next_sweep = 0.0
+        self._watch_imports(self.process, self._threads)
+
+    def _watch_imports(self, process: Process, threads: Threads) -> None:
+        """A module's code runs only once, so it counts as start-up code even when a handler imports it."""
+        machinery = vars(importlib)["_bootstrap"]  # no public hook tells when an import ends
+        load = machinery._load_unlocked
+
+        def watched_load(spec: Any) -> Any:
+            try:
+                if owner.get(None) is None or threading.current_thread() is not threading.main_thread():
+                    return load(spec)
+                before = process.read()
+                with owner.set(None):
+                    try:
+                        return load(spec)
+                    finally:
+                        self._attempt(lambda: process.adopt(before), f"the import of {spec.name}")
+                        self._stdin, self._stdout, self._stderr = process.streams
+            finally:
+                threads.watch_executors()
+
+        machinery._load_unlocked = watched_load
 
     def end_job(self, request: dict[str, Any]) -> None:
         """Runs before each reply, and flushes the job's output."""

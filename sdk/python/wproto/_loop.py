@@ -2,20 +2,19 @@
 
 import asyncio
 import contextlib
-import contextvars
 import weakref
 from collections.abc import Awaitable, Callable, Hashable
+from types import ModuleType
 from typing import Any
 
 from ._channel import Channel
 from ._errors import Cancelled
 from ._exits import end_child
 from ._job import Job
-from ._leftovers import FINISH_WAIT, Services
+from ._leftovers import FINISH_WAIT, Services, owner
 from ._process import CannotUndo, Watched
 
 _CANCEL_WAIT = 1.0  # seconds that cancelled tasks have to end
-_owner: contextvars.ContextVar[object] = contextvars.ContextVar("wproto_owner")  # tasks and timers inherit it
 
 
 class Loop:
@@ -23,11 +22,11 @@ class Loop:
         self._channel, self._touched, self._services, self._retire = channel, touched, services, retire
         self._loop = loop = asyncio.new_event_loop()
         self._listening = False
-        self._mark: object = None  # stands for the running job in _owner, once it has used the loop
-        self._calls: set[object] = set()  # of the running job, that other threads have yet to finish
+        self._mark: object = None  # stands for the running job in `owner`, once it has used the loop
+        self._set_timers: weakref.WeakValueDictionary[int, asyncio.TimerHandle] = weakref.WeakValueDictionary()
         self._earlier: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()  # tasks that outlived their jobs
-        self._run_in_executor = loop.run_in_executor
-        vars(loop).update(run_in_executor=self._add_call, close=Watched(loop.close, touched))
+        self._call_at = loop.call_at
+        vars(loop).update(call_at=self._add_timer, close=Watched(loop.close, touched))
 
     @property
     def closed(self) -> bool:
@@ -37,9 +36,9 @@ class Loop:
         """Runs an awaitable to its end. With a job, its cancellation cancels the task."""
         loop, channel = self._loop, self._channel
         if self._mark is None and channel.running and channel.running._started:
-            self._mark = object()
+            self._mark = self._services.mark = object()
             self._touched.add("loop")
-            _owner.set(self._mark)
+            owner.set(self._mark)
         raised: list[BaseException] = []
         task = loop.create_task(self._guard(awaitable, raised))
         if job is None:
@@ -73,7 +72,8 @@ class Loop:
             return self._cancel_leftovers()
         finally:
             self._mark = None
-            self._calls = set()
+            if self._set_timers:
+                self._set_timers.clear()
 
     def close(self) -> None:
         if not self.closed:
@@ -122,53 +122,35 @@ class Loop:
             raise raised.pop()
         return task.result()
 
-    def _add_call(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
-        """Cancelling the future does not stop a call that has begun, so the call itself says when it is over."""
-        if executor is not None or self._mark is None or _owner.get(None) is not self._mark:
-            return self._run_in_executor(executor, func, *args)
-        calls = self._calls
-
-        def call() -> Any:
-            token = object()
-            calls.add(token)
-            try:
-                return func(*args)
-            finally:
-                calls.discard(token)
-
-        return self._run_in_executor(None, call)
+    def _add_timer(self, when: float, callback: Callable[..., Any], *args: Any, **options: Any) -> asyncio.TimerHandle:
+        """Notes the job's timers, apart from asyncio's own, which only wake tasks."""
+        timer = self._call_at(when, callback, *args, **options)
+        if owner.get(None) is self._mark and not str(getattr(callback, "__module__", "")).startswith("asyncio."):
+            self._set_timers[id(timer)] = timer
+        return timer
 
     def _cancel_leftovers(self) -> list[str]:
         if getattr(self._loop, "_ready", None):  # as when an async generator was dropped, and has to be closed
             self._loop.run_until_complete(asyncio.sleep(0))
-        names = self._cancel_strays() if self._pending() or self._timers() else []
-        if self._calls:
-            self._loop.run_until_complete(asyncio.sleep(FINISH_WAIT))
-        return [*names, "a call in another thread"] if self._calls else names
+        return self._cancel_strays() if self._pending() or self._timers() else []
 
     def _cancel_strays(self) -> list[str]:
         # gather() clears this flag on the tasks that it makes itself. No later job can have a hold on those.
         gathered = [task for task in self._pending() if not getattr(task, "_log_destroy_pending", True)]
         self._cancel(gathered)
         self._wait(self._unknown(self._pending()), FINISH_WAIT)
-        strays = self._services.strays(self._unknown([*self._pending(), *self._timers()]))
+        strays = self._services.strays(self._unknown([*self._pending(), *self._timers()]), _holder)
         names = [_name(each) for each in {*strays, *(task for task in gathered if not task.done())}]
         self._cancel(strays)
         self._earlier.update(self._pending())
         return names
 
     def _pending(self) -> list[asyncio.Task[Any]]:
-        return [task for task in asyncio.all_tasks(self._loop) if task.get_context().get(_owner) is self._mark]
+        return [task for task in asyncio.all_tasks(self._loop) if task.get_context().get(owner) is self._mark]
 
     def _timers(self) -> list[asyncio.TimerHandle]:
-        """Returns the job's timers, apart from asyncio's own, which only wake tasks. Asyncio has no public list."""
-        return [
-            timer
-            for timer in getattr(self._loop, "_scheduled", ())
-            if not timer.cancelled()
-            and timer._context.get(_owner) is self._mark
-            and not str(getattr(timer._callback, "__module__", "")).startswith("asyncio.")
-        ]
+        timers = self._set_timers.values() if self._set_timers else ()
+        return [timer for timer in timers if getattr(timer, "_scheduled", False) and not timer.cancelled()]
 
     def _unknown(self, work: list[Any]) -> dict[Any, Hashable]:
         return {each: kind for each in work if (kind := _name(each)) not in self._services.kinds}
@@ -184,7 +166,27 @@ class Loop:
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=seconds))
 
 
+def _code(work: Any) -> Any:
+    code = work.get_coro() if isinstance(work, asyncio.Task) else work._callback
+    return getattr(code, "func", code)
+
+
 def _name(work: Any) -> str:
-    what, code = ("task", work.get_coro()) if asyncio.isfuture(work) else ("timer", work._callback)  # type: ignore[attr-defined]
-    code = getattr(code, "func", code)
+    code = _code(work)
+    what = "task" if asyncio.isfuture(work) else "timer"
     return f"the {what} {getattr(code, '__qualname__', type(code).__qualname__)}"
+
+
+def _holder(work: Any) -> object:
+    """Returns the object whose method a task or a timer runs, or the `self` that its inner function uses, or None."""
+    code = _code(work)
+    frame = getattr(code, "cr_frame", None)
+    if frame and frame.f_globals is not globals():  # the handler's own task belongs to the job
+        scope = frame.f_code.co_qualname.rpartition(".")[0]
+        is_method = scope and not scope.endswith("<locals>") and frame.f_code.co_argcount
+        return frame.f_locals.get(frame.f_code.co_varnames[0] if is_method else "self")
+    if hasattr(code, "__self__"):
+        return None if isinstance(code.__self__, ModuleType) else code.__self__
+    if getattr(code, "__closure__", None) and "self" in code.__code__.co_freevars:
+        return code.__closure__[code.__code__.co_freevars.index("self")].cell_contents
+    return None

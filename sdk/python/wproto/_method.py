@@ -10,6 +10,7 @@ from annotationlib import Format
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
+lazy from decimal import Decimal
 
 from ._errors import INVALID_PARAMS, Refusal
 from ._faults import spell_step
@@ -160,7 +161,8 @@ def _convert(hint: Any, value: Any) -> Any:
             except ValueError as error:
                 raise _Misfit(f"got a str that is not base64 ({error})") from None
     elif origin is float and kind is int:
-        if abs(value) <= sys.float_info.max and float(value) == value:
+        # Go and JavaScript write a large float as its shortest digits, and then zeros.
+        if abs(value) <= sys.float_info.max and (float(value) == value or Decimal(repr(float(value))) == value):
             return float(value)
         raise _Misfit("got an int that no float equals")
     elif origin is kind is list and args:

@@ -17,6 +17,8 @@ _WATCHED = {
     "os": ("chdir", "fchdir", "umask", "close", "closerange", "dup2", "fdopen"),
     "_signal": ("signal", "set_wakeup_fd", "pthread_sigmask", "alarm", "setitimer"),
 }
+_STREAMS = ("stdin", "stdout", "stderr")
+_SIGNALS = signal.valid_signals()
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 
 
@@ -29,53 +31,87 @@ class Process:
 
     def __init__(self, touched: set[str]) -> None:
         self._touched = touched
-        self._streams = sys.stdin, sys.stdout, sys.stderr
-        self._formats = [(each, _format(each)) for each in self._streams if isinstance(each, io.TextIOWrapper)]
-        self._umask = os.umask(0o077)
-        os.umask(self._umask)
-        self._handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
-        self._blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        self._wakeup = signal.set_wakeup_fd(-1)
-        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        self._idle_timers = [timer for timer in _TIMERS if not any(signal.getitimer(timer))]
-        self.copies: dict[int, int] = {}  # of the standard descriptors
-        for descriptor in range(3):
-            with contextlib.suppress(OSError):  # start-up code closed it
-                if os.get_inheritable(descriptor):
-                    self.copies[descriptor] = os.dup(descriptor)
-        self._directory: int | None = None
-        with contextlib.suppress(PermissionError):  # there is no way back into such a directory
-            self._directory = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
         self._fchdir, self._set_umask, self._dup2 = os.fchdir, os.umask, os.dup2  # as they are before they are watched
+        self._texts = [each for each in (sys.stdin, sys.stdout, sys.stderr) if isinstance(each, io.TextIOWrapper)]
+        self.copies: dict[int, int] = {}  # of the standard descriptors
+        self._directory: int | None = None
+        self._wanted: dict[Any, Any] = {}
+        self._keep(self.read())
         self._watch()
+
+    @property
+    def streams(self) -> tuple[Any, ...]:
+        return tuple(self._wanted[name] for name in _STREAMS)
+
+    def read(self) -> dict[Any, Any]:
+        """Returns all the settings that are restored, as they are now."""
+        state: dict[Any, Any] = {name: getattr(sys, name) for name in _STREAMS}
+        state |= {("format", text): _format(text) for text in self._texts}
+        state |= {("file", place): _identity(place) for place in (".", 0, 1, 2)}
+        state |= {("handler", number): signal.getsignal(number) for number in _SIGNALS}
+        state |= {("timer", timer): any(signal.getitimer(timer)) for timer in _TIMERS}
+        state["blocked"] = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        state["umask"] = self._set_umask(0o077)
+        self._set_umask(state["umask"])
+        state["wakeup"] = signal.set_wakeup_fd(-1)
+        signal.set_wakeup_fd(state["wakeup"], warn_on_full_buffer=False)
+        return state
+
+    def adopt(self, before: dict[Any, Any]) -> None:
+        """Makes what an import has changed, since `before` was read, part of the state in which each job starts."""
+        changes = {key: value for key, value in self.read().items() if value != before[key]}
+        # A job's alarm can run out during an import.
+        changes = {key: value for key, value in changes.items() if value is not False}
+        if any(before[key] != self._wanted[key] for key in changes):
+            raise CannotUndo("it changed a setting of the process that the job had changed too")
+        self._keep(changes)
+
+    def _keep(self, changes: dict[Any, Any]) -> None:
+        self._wanted |= changes
+        for descriptor in range(3):
+            if ("file", descriptor) in changes:
+                if descriptor in self.copies:
+                    os.close(self.copies.pop(descriptor))
+                with contextlib.suppress(OSError):  # start-up code closed it
+                    if os.get_inheritable(descriptor):
+                        self.copies[descriptor] = os.dup(descriptor)
+        if ("file", ".") in changes:
+            if self._directory is not None:
+                os.close(self._directory)
+            self._directory = None
+            with contextlib.suppress(PermissionError):  # there is no way back into such a directory
+                self._directory = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
 
     def restore_signals(self) -> None:
         if self._touched.isdisjoint(_WATCHED["_signal"]):
             return
-        for timer in self._idle_timers:
-            signal.setitimer(timer, 0)
-        for number, handler in self._handlers.items():
+        for timer in _TIMERS:
+            if not self._wanted["timer", timer]:
+                signal.setitimer(timer, 0)
+        for number in _SIGNALS:
+            handler = self._wanted["handler", number]
             if handler is not None and signal.getsignal(number) != handler:
                 signal.signal(number, handler)
-        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
-        signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
+        signal.set_wakeup_fd(self._wanted["wakeup"], warn_on_full_buffer=False)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._wanted["blocked"])
 
     def restore_streams(self) -> None:
         flush_all()
         # Dropping a job's own stream can close its descriptor, so the descriptors come second.
-        sys.stdin, sys.stdout, sys.stderr = self._streams
+        sys.stdin, sys.stdout, sys.stderr = self.streams
         self.restore_files()
-        for stream in self._streams[1:]:
+        for stream in self.streams[1:]:
             if getattr(stream, "closed", False):
                 raise CannotUndo("it closed the stream that start-up code made sys.stdout or sys.stderr")
         if "reconfigure" in self._touched:
-            for text, settings in self._formats:
+            for text in self._texts:
+                settings = self._wanted["format", text]
                 if _format(text) != settings:
                     text.reconfigure(**settings)
 
     def restore_files(self) -> None:
         """Restores the directory, the umask and the standard descriptors, whether or not they have changed."""
-        self._set_umask(self._umask)
+        self._set_umask(self._wanted["umask"])
         for descriptor, copy in self.copies.items():
             if _is_taken(descriptor):
                 raise CannotUndo(f"it closed descriptor {descriptor}, and another file now has that number")
@@ -97,7 +133,7 @@ class Process:
                         scope[name] = watched
                 if function in os.supports_fd:
                     os.supports_fd.add(watched)
-        for stream, _ in self._formats:
+        for stream in self._texts:
             for method in (stream.reconfigure, stream.fileno):
                 vars(stream)[method.__name__] = Watched(method, self._touched)
 
@@ -121,6 +157,14 @@ class Watched:
 
 def _format(stream: io.TextIOWrapper) -> dict[str, Any]:
     return {name: getattr(stream, name) for name in ("encoding", "errors", "line_buffering", "write_through")}
+
+
+def _identity(place: str | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(place)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _is_taken(descriptor: int) -> bool:
