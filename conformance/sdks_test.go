@@ -76,8 +76,11 @@ func TestSDKsConform(t *testing.T) {
 		slots     = skips{"untidy/chdir": "jobs that run at once share a directory"}
 		noFork    = skips{"untidy/fork": "the language cannot fork"}
 		noLeave   = skips{"untidy/left-while-busy": uncaught, "untidy/left-while-idle": uncaught}
-		noCloexec = skips{"untidy/inherited": "PHP needs FFI to keep a descriptor from a child"}
-		pool      = slots.and(skips{
+		barePHP   = skips{
+			"untidy/inherited": "PHP needs FFI to keep a descriptor from a child",
+			"untidy/fork":      "PHP needs pcntl to fork",
+		}
+		pool = slots.and(skips{
 			"nested":                  "the pool hosts its jobs' nested jobs itself",
 			"started":                 "a pool announces its jobs under the capability pool",
 			"stored":                  "it has no durable queue; TestAQueueConforms takes these cases",
@@ -87,6 +90,10 @@ func TestSDKsConform(t *testing.T) {
 
 		golang = noFork.and(noLeave)
 	)
+	php := inProcess
+	if exec.CommandContext(t.Context(), "php", "--ri", "pcntl").Run() != nil { // as in one row of make matrix
+		php = php.and(barePHP)
+	}
 	wproto := build(t, "cmd/wproto")
 	bare := testkit.PHP(t, "-d", "ffi.enable=0", "-d", "disable_functions=pcntl_signal,pcntl_async_signals,pcntl_fork")
 	for _, sdk := range []struct {
@@ -96,11 +103,11 @@ func TestSDKsConform(t *testing.T) {
 	}{
 		{"go", testkit.Go(t, 1), golang.and(inProcess)},
 		{"go with four slots", testkit.Go(t, 4), golang.and(inProcess, slots)},
-		{"php", testkit.PHP(t), inProcess},
-		{"php with fibers", append(testkit.PHP(t), "fibers"), inProcess.and(slots)},
+		{"php", testkit.PHP(t), php},
+		{"php with fibers", append(testkit.PHP(t), "fibers"), php.and(slots)},
 		{"php isolated", append(testkit.PHP(t), "isolate"), noPool.and(
 			because("each job has its own child, so none spoils the worker", "shutdown/retire"))},
-		{"php without ffi and pcntl", bare, inProcess.and(noCloexec, skips{"untidy/fork": "PHP needs pcntl to fork"})},
+		{"php without ffi and pcntl", bare, inProcess.and(barePHP)},
 		{"node", testkit.Node(t), noFork.and(inProcess)},
 		{"node with four slots", append(testkit.Node(t), "4"), noFork.and(inProcess, slots)},
 		{"python", testkit.Python(t), inProcess},

@@ -314,8 +314,10 @@ final class UntidyHandlerTest extends TestCase
 
     private function start($mode, $hook = [], $params = [], $options = [])
     {
-        if ($mode === 'isolate' && !(extension_loaded('pcntl') && extension_loaded('ffi'))) {
-            $this->markTestSkipped('isolate needs pcntl and ffi');
+        foreach ($mode === 'isolate' ? ['pcntl', 'ffi'] : [] as $extension) {
+            if (!extension_loaded($extension)) {
+                $this->markTestSkipped("Extension $extension is required.");
+            }
         }
         $worker = new Process(self::SCRIPT, $options, args: [$mode, ...$hook]);
         $worker->initialize(['pipes', 'cancel', 'progress', 'log', 'nested'], $params);
