@@ -17,7 +17,7 @@ import (
 )
 
 // rows is every workload, in the order of the table. Each family has a file.
-var rows = slices.Concat(smallJobRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows, wayRows, nestedRows)
+var rows = slices.Concat(smallJobRows, curveRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows, wayRows, nestedRows)
 
 func main() {
 	log.SetFlags(0)
@@ -32,7 +32,7 @@ func run(ctx context.Context) error {
 	flag.IntVar(&p.rounds, "rounds", 9, "how many times each contender is measured")
 	flag.DurationVar(&p.length, "time", 250*time.Millisecond, "how long one measurement lasts")
 	pattern := flag.String("rows", "", "run the rows whose names match this `regexp`, in any case")
-	quick := flag.Bool("quick", false, "run only wproto and the peer that the target refers to")
+	quick := flag.Bool("quick", false, "run only wproto and the peer that the target refers to, and skip the memory run")
 	only := flag.String("contender", "", "run only the contender with this `name`")
 	profile := flag.String("cpuprofile", "", "run only -contender (default wproto), and write the host's CPU profile to `file`")
 	flag.Parse()
@@ -69,15 +69,18 @@ func run(ctx context.Context) error {
 
 	fmt.Print(tableHead(p))
 	for _, r := range chosen {
-		rates, err := p.measure(ctx, r)
+		results, err := p.measure(ctx, r)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		memory, err := p.weigh(ctx, r)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.name, err)
+		var memory map[string]footprint
+		if !*quick {
+			memory, err = p.weigh(ctx, r)
+			if err != nil {
+				return fmt.Errorf("%s: %w", r.name, err)
+			}
 		}
-		fmt.Print(tableLines(r, rates, memory))
+		fmt.Print(tableLines(r, results, memory))
 	}
 	return printChecks(ctx, chosenChecks, p.rounds)
 }

@@ -56,18 +56,28 @@ func (p plan) footprint(ctx context.Context, c contender) (f footprint, err erro
 
 // largestBelow passes over any process that ends meanwhile, or has yet to become its own program.
 func largestBelow(parent int) (mib float64) {
+	for _, pid := range descendants(parent) {
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		if string(command) != strings.Join(os.Args, "\x00")+"\x00" {
+			peak, _ := peakMiB(pid)
+			mib = max(mib, peak)
+		}
+	}
+	return mib
+}
+
+// descendants passes over any process that ends meanwhile.
+func descendants(parent int) (pids []int) {
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
 		for child := range strings.FieldsSeq(string(children)) {
 			pid, _ := strconv.Atoi(child)
-			if command, _ := os.ReadFile("/proc/" + child + "/cmdline"); string(command) != strings.Join(os.Args, "\x00")+"\x00" {
-				peak, _ := peakMiB(pid)
-				mib = max(mib, peak, largestBelow(pid))
-			}
+			pids = append(pids, pid)
+			pids = append(pids, descendants(pid)...)
 		}
 	}
-	return mib
+	return pids
 }
 
 // resetPeak makes this process's peak what it needs now.

@@ -17,11 +17,12 @@ type row struct {
 	must       target
 }
 
-// A target bounds wproto against one peer. Set one of the two bounds.
+// A target bounds wproto against one peer. Set one of the bounds.
 type target struct {
 	peer    string
 	minRate float64 // wproto's rate over the peer's
 	maxTime float64 // wproto's time per job over the peer's
+	maxCost float64 // wproto's CPU time per job over the peer's, and its 99th percentile too
 }
 
 // A contender is one way to run a row's jobs. It is started afresh in each round.
@@ -36,6 +37,8 @@ type trial struct {
 	work func(context.Context, time.Duration) (jobs int, err error)
 	// stop returns once the contender's processes have gone.
 	stop func() error
+	// calls is set if work passes each job through it. The table then has latency and CPU time.
+	calls *sampler
 }
 
 // choose returns the rows that match names, each cut down to the contenders that were asked for.

@@ -54,7 +54,7 @@ func echoing(name string, size int, start func(context.Context, *cleanup) (echoF
 				return err
 			})
 		}
-		return trial{work, c.run}, nil
+		return trial{work: work, stop: c.run}, nil
 	}}
 }
 
@@ -118,7 +118,7 @@ func streaming(command []string) contender {
 		if err != nil {
 			return trial{}, err
 		}
-		return trial{itemWork(func(ctx context.Context) error { return readItems(ctx, pool, itemsPerJob) }), pool.Close}, nil
+		return trial{work: itemWork(func(ctx context.Context) error { return readItems(ctx, pool, itemsPerJob) }), stop: pool.Close}, nil
 	}}
 }
 
@@ -150,7 +150,7 @@ func bareLines(language string, command ...string) contender {
 		}
 		c.add(pipes.Close)
 		lines := bufio.NewReaderSize(pipes, 64<<10)
-		return trial{itemWork(func(context.Context) error {
+		return trial{work: itemWork(func(context.Context) error {
 			if _, err := fmt.Fprintln(pipes, itemsPerJob); err != nil {
 				return err
 			}
@@ -165,6 +165,6 @@ func bareLines(language string, command ...string) contender {
 				}
 			}
 			return nil
-		}), c.run}, nil
+		}), stop: c.run}, nil
 	}}
 }

@@ -40,7 +40,7 @@ func echoTrial(echo func(ctx context.Context, lines []string) (string, error)) t
 		})
 		return batches * echoBatch, err
 	}
-	return trial{work, func() error { return nil }}
+	return trial{work: work, stop: func() error { return nil }}
 }
 
 // filter runs a command with lines as its input, and returns its output.

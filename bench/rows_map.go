@@ -95,7 +95,7 @@ func startMapCommand(ctx context.Context, jobs jobList) (trial, error) {
 			return err
 		})
 	}
-	return trial{work, c.run}, nil
+	return trial{work: work, stop: c.run}, nil
 }
 
 func startMapAPI(ctx context.Context) (trial, error) {
@@ -122,5 +122,5 @@ func startMapAPI(ctx context.Context) (trial, error) {
 		}
 		return jobs, nil
 	}
-	return trial{work, pool.Close}, nil
+	return trial{work: work, stop: pool.Close}, nil
 }

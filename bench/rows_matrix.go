@@ -129,5 +129,5 @@ func lifetime(name string, start starter, script string) contender {
 			return errors.Join(checkOrder(ctx, call, number), c.run())
 		})
 	}
-	return contender{name, func(context.Context) (trial, error) { return trial{work, func() error { return nil }}, nil }}
+	return contender{name, func(context.Context) (trial, error) { return trial{work: work, stop: func() error { return nil }}, nil }}
 }

@@ -49,7 +49,7 @@ func fanningOut(name string, start func(context.Context, *cleanup) (fanOutFunc, 
 			})
 			return parents * children, err
 		}
-		return trial{work, c.run}, nil
+		return trial{work: work, stop: c.run}, nil
 	}}
 }
 

@@ -44,5 +44,5 @@ func startPiscina(ctx context.Context) (trial, error) {
 	if _, err := work(ctx, 0); err != nil {
 		return trial{}, c.abort(err)
 	}
-	return trial{work, c.run}, nil
+	return trial{work: work, stop: c.run}, nil
 }

@@ -46,5 +46,5 @@ func startPHPHost(ctx context.Context, way string, jobs jobList) (trial, error) 
 		}
 		return strconv.Atoi(strings.TrimSpace(line))
 	}
-	return trial{work, c.run}, nil
+	return trial{work: work, stop: c.run}, nil
 }

@@ -41,6 +41,6 @@ func pythonPool(name string) contender {
 			}
 			return jobs, err
 		}
-		return trial{work, c.run}, nil
+		return trial{work: work, stop: c.run}, nil
 	}}
 }

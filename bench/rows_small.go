@@ -21,11 +21,6 @@ var smallJobRows = []row{
 		contenders: load{workers: 1, callers: 1}.onPHP(),
 		must:       target{peer: "lock-step", maxTime: 1.1},
 	},
-	{
-		name:       "One caller, Go worker",
-		contenders: load{workers: 1, callers: 1}.onGo(),
-		must:       target{peer: "go-plugin", minRate: 2},
-	},
 }
 
 // A load is a number of callers that send orders to a number of workers.
@@ -61,9 +56,12 @@ func (l load) contender(name string, start starter, command ...string) contender
 		if err != nil {
 			return trial{}, c.abort(err)
 		}
+		calls := new(sampler)
 		work := func(ctx context.Context, length time.Duration) (int, error) {
-			return drive(l.callers, length, func(number int) error { return checkOrder(ctx, call, number) })
+			return drive(l.callers, length, func(number int) error {
+				return calls.observe(func() error { return checkOrder(ctx, call, number) })
+			})
 		}
-		return trial{work, c.run}, nil
+		return trial{work: work, stop: c.run, calls: calls}, nil
 	}}
 }

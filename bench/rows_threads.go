@@ -42,6 +42,6 @@ func threadContender(name string) contender {
 			})
 			return batches * threadBatch, err
 		}
-		return trial{work, func() error { return nil }}, err
+		return trial{work: work, stop: func() error { return nil }}, err
 	}}
 }

@@ -98,7 +98,7 @@ func mirroring(name string, size int, text string, start mirrorStarter, command 
 		work := func(ctx context.Context, length time.Duration) (int, error) {
 			return drive(callers, length, func(int) error { return checkMirror(ctx, mirror, tree) })
 		}
-		return trial{work, c.run}, nil
+		return trial{work: work, stop: c.run}, nil
 	}}
 }
 

@@ -135,7 +135,7 @@ func startCallStream(ctx context.Context) (trial, error) {
 			return errors.Join(err, json.Unmarshal(line, &got), checkItem(read-1, got))
 		})
 	}
-	return trial{work, func() error { stop(); return nil }}, nil
+	return trial{work: work, stop: func() error { stop(); return nil }}, nil
 }
 
 func startBridgeMirror(ctx context.Context, c *cleanup, workers int, command []string) (mirrorFunc, error) {

@@ -25,3 +25,25 @@ function uneven(int $id, string $address, array $items): array
     }
     return total($id, $address, $items);
 }
+
+/** The small job, which first computes for the given CPU time. Time off the CPU does not count as work done. */
+function computing(int $microseconds): Closure
+{
+    if ($microseconds === 0) {
+        return total(...);
+    }
+    return function (int $id, string $address, array $items) use ($microseconds): array {
+        $until = cpuMicroseconds() + $microseconds;
+        do {
+            $now = cpuMicroseconds();
+        } while ($now < $until);
+        return total($id, $address, $items);
+    };
+}
+
+function cpuMicroseconds(): int
+{
+    $used = getrusage();
+    $seconds = $used['ru_utime.tv_sec'] + $used['ru_stime.tv_sec'];
+    return 1_000_000 * $seconds + $used['ru_utime.tv_usec'] + $used['ru_stime.tv_usec'];
+}

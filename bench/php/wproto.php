@@ -6,5 +6,5 @@ require __DIR__ . '/../../sdk/php/autoload.php';
 require __DIR__ . '/total.php';
 
 $worker = new Wproto\Worker();
-$worker->handle('total', total(...));
+$worker->handle('total', computing((int) ($argv[1] ?? 0)));
 $worker->run();
