@@ -17,6 +17,7 @@ var checks = []check{
 	{"Busy: 10 ms jobs, 2 PHP workers", []figure{{"% of the time in handlers", 97, true}}, onPool(2, busyShare)},
 	{"Fairness: 1 job in 100 takes 200 ms", []figure{{"longest wait behind it with a worker free, ms", 20, false}}, onPool(2, waitBehind)},
 	{"Idle: a host and 2 PHP workers, 1 s", []figure{{"CPU time, µs", 1000, false}, {"wake-ups", 1, false}}, idleCost},
+	{"A small job beside a 60 MiB request", []figure{{"longest call beside a JSON string, ms", 10, false}, {"longest call beside bytes, ms", 10, false}}, besideLarge},
 	{"Queued jobs", []figure{{"bytes each, beside params", 1024, false}}, onPool(1, queuedBytes)},
 }
 

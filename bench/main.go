@@ -17,7 +17,7 @@ import (
 )
 
 // rows is every workload, in the order of the table. Each family has a file.
-var rows = slices.Concat(smallJobRows, curveRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows, wayRows, nestedRows)
+var rows = slices.Concat(smallJobRows, curveRows, pacedRows, pythonRows, nodeRows, mapRows, phpPoolRows, channelRows, freshProcessRows, threadRows, commandRows, clusterRows, matrixRows, wayRows, nestedRows)
 
 func main() {
 	log.SetFlags(0)

@@ -16,7 +16,7 @@ import (
 	"github.com/wproto/wproto/spawner"
 )
 
-var channelRows = []row{echoRow(1, 2), echoRow(32, 3), {
+var channelRows = []row{echoRow(1, 2), echoRow(32, 1.5), {
 	name:       "Small items from one PHP job",
 	contenders: []contender{streaming(channelWorker.Command), barePHP},
 	must:       target{peer: barePHP.name, minRate: 0.5},

@@ -24,7 +24,10 @@ var smallJobRows = []row{
 }
 
 // A load is a number of callers that send orders to a number of workers.
-type load struct{ workers, callers int }
+type load struct {
+	workers, callers int
+	interval         time.Duration // from one job's start to the next, for a lone caller; 0 is flat out
+}
 
 func (l load) onPHP() []contender {
 	return []contender{
@@ -58,7 +61,11 @@ func (l load) contender(name string, start starter, command ...string) contender
 		}
 		calls := new(sampler)
 		work := func(ctx context.Context, length time.Duration) (int, error) {
+			began := time.Now()
 			return drive(l.callers, length, func(number int) error {
+				if l.interval > 0 {
+					time.Sleep(time.Until(began.Add(time.Duration(number) * l.interval)))
+				}
 				return calls.observe(func() error { return checkOrder(ctx, call, number) })
 			})
 		}

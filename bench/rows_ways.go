@@ -25,12 +25,12 @@ var wayRows = []row{
 	versus("wproto call, items", 0.25, contender{subject, startCallStream}, barePHP),
 	versus("wproto map, 1 MiB of JSON", 0.5, mapCommand(largeJobs), largeLockStep),
 
-	versus("PHP host, one caller", 0.25, phpHost("call", orderJobs), load{1, 1}.plainLockStep()),
+	versus("PHP host, one caller", 0.25, phpHost("call", orderJobs), load{workers: 1, callers: 1}.plainLockStep()),
 	versus("PHP host, 1 MiB of JSON", 0.5, phpHost("map", largeJobs), largeLockStep),
 	versus("PHP host, items", 0.25, phpHost("stream", itemJobs), barePHP),
 
-	versus("JetStream, one caller", 0.5, load{1, 1}.contender(subject, startBridge, matrixWorker...),
-		load{1, 1}.contender("bare JetStream", startBareJetStream)),
+	versus("JetStream, one caller", 0.5, load{workers: 1, callers: 1}.contender(subject, startBridge, matrixWorker...),
+		load{workers: 1, callers: 1}.contender("bare JetStream", startBareJetStream)),
 	versus("JetStream, 256 KiB of JSON", 0.5, mirroring(subject, 256<<10, asciiText, startBridgeMirror, matrixWorker),
 		mirroring("bare JetStream", 256<<10, asciiText, startBareMirror, nil)),
 }
@@ -93,7 +93,7 @@ func oneShot(name string, command func(order string) ([]string, error)) contende
 		out, err := exec.CommandContext(ctx, args[0], args[1:]...).Output()
 		return r, errors.Join(err, json.Unmarshal(out, &r))
 	}
-	return load{1, 1}.contender(name, func(context.Context, *cleanup, int, []string) (orderFunc, error) {
+	return load{workers: 1, callers: 1}.contender(name, func(context.Context, *cleanup, int, []string) (orderFunc, error) {
 		_, err := command("") // builds it
 		return call, err
 	})
