@@ -5,14 +5,14 @@ declare(strict_types=1);
 namespace Wproto;
 
 use Wproto\Exception\OutcomeException;
-use Wproto\Internal\Client;
-use Wproto\Internal\ClientCall;
+use Wproto\Internal\Client\Call;
+use Wproto\Internal\Client\Client;
 
 /** A job that was submitted. Dropping the handle does not stop the job. */
 final class Handle
 {
     /** @internal */
-    public function __construct(private readonly Client $client, private readonly ClientCall $call)
+    public function __construct(private readonly Client $client, private readonly Call $call)
     {
     }
 

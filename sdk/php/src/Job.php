@@ -6,10 +6,10 @@ namespace Wproto;
 
 use Psr\Log\LoggerInterface;
 use Wproto\Exception\CancelledException;
-use Wproto\Internal\Application;
-use Wproto\Internal\Client;
-use Wproto\Internal\Record;
-use Wproto\Internal\SubmitsJobs;
+use Wproto\Internal\Client\Client;
+use Wproto\Internal\Client\SubmitsJobs;
+use Wproto\Internal\Wire\Record;
+use Wproto\Internal\Worker\Application;
 
 /**
  * The context of a running job. Labels that the caller left out are empty strings.

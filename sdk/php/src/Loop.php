@@ -6,12 +6,12 @@ namespace Wproto;
 
 use Fiber;
 use Wproto\Exception\LoopException;
-use Wproto\Internal\Interruption;
-use Wproto\Internal\LoopSelect;
-use Wproto\Internal\LoopWait;
-use Wproto\Internal\Select;
-use Wproto\Internal\Tasks;
-use Wproto\Internal\TimerHeap;
+use Wproto\Internal\Loop\Poller;
+use Wproto\Internal\Loop\TimerHeap;
+use Wproto\Internal\Loop\Wait;
+use Wproto\Internal\Wire\Select;
+use Wproto\Internal\Worker\Interruption;
+use Wproto\Internal\Worker\Tasks;
 
 /**
  * Runs fibers in turn, and idles while all of them wait.
@@ -31,11 +31,11 @@ final class Loop implements LoopInterface
     private array $slots = [];
     /** @var array<int, Fiber> the task whose slot each has borrowed */
     private array $lenders = [];
-    /** @var array<int, list<LoopWait>> the other waits for each; an entry means that its exception has a taker */
+    /** @var array<int, list<Wait>> the other waits for each; an entry means that its exception has a taker */
     private array $awaiters = [];
-    /** @var array<int, LoopWait> in suspend() */
+    /** @var array<int, Wait> in suspend() */
     private array $suspended = [];
-    /** @var array<int, LoopWait> in any wait; this keeps the fiber alive */
+    /** @var array<int, Wait> in any wait; this keeps the fiber alive */
     private array $parked = [];
     /** @var array<int, true> those whose next step throws CancelledException into them */
     private array $cancelled = [];
@@ -50,13 +50,13 @@ final class Loop implements LoopInterface
     private int $lastSlot = 0;
     private bool $running = false;
     private readonly TimerHeap $timers;
-    private readonly LoopSelect $streams;
+    private readonly Poller $streams;
 
     public function __construct()
     {
         $this->failures = new \WeakMap();
         $this->timers = new TimerHeap();
-        $this->streams = new LoopSelect();
+        $this->streams = new Poller();
     }
 
     public function defer(callable|Fiber $task): void
@@ -232,9 +232,9 @@ final class Loop implements LoopInterface
         );
     }
 
-    private static function wait(string $method): LoopWait
+    private static function wait(string $method): Wait
     {
-        return new LoopWait(Fiber::getCurrent() ?? throw self::outside($method));
+        return new Wait(Fiber::getCurrent() ?? throw self::outside($method));
     }
 
     /** @param \Closure(): void $body */
@@ -411,7 +411,7 @@ final class Loop implements LoopInterface
                 if ($due !== null) {
                     $this->admit($slot, $due);
                 } elseif (isset($this->sleeping[$slot])) {
-                    (new LoopSelect())->poll($this->bound(\max(0.0, $this->sleeping[$slot] - TimerHeap::now())));
+                    (new Poller())->poll($this->bound(\max(0.0, $this->sleeping[$slot] - TimerHeap::now())));
                     $this->poll(false);
                 } else {
                     $this->pass();
@@ -430,7 +430,7 @@ final class Loop implements LoopInterface
         $id = \spl_object_id($fiber);
         $slot = $this->slots[\spl_object_id($current)] ?? null;
         if (isset($this->slots[$id])) {
-            $wait = new LoopWait($current);
+            $wait = new Wait($current);
             $this->awaiters[$id][] = $wait;
             $this->park($wait, null);
         } elseif ($slot === null) {
@@ -460,7 +460,7 @@ final class Loop implements LoopInterface
     }
 
     /** @param resource $stream */
-    private function watch(LoopWait $wait, $stream, bool $write, ?float $timeout): bool
+    private function watch(Wait $wait, $stream, bool $write, ?float $timeout): bool
     {
         if (!\str_starts_with(\gettype($stream), 'resource')) {
             throw new LoopException('the loop can wait for a stream, not for ' . \get_debug_type($stream));
@@ -474,7 +474,7 @@ final class Loop implements LoopInterface
     }
 
     /** @param ?float $sleepsUntil set if only time can end the wait */
-    private function park(LoopWait $wait, ?float $timeout, ?float $sleepsUntil = null): bool
+    private function park(Wait $wait, ?float $timeout, ?float $sleepsUntil = null): bool
     {
         if ($timeout !== null && \is_nan($timeout)) {
             throw new LoopException('a time to wait must be a number of seconds, not NAN');
@@ -509,7 +509,7 @@ final class Loop implements LoopInterface
             : $wait->result === true;
     }
 
-    private function wake(LoopWait $wait, bool|string $result): void
+    private function wake(Wait $wait, bool|string $result): void
     {
         if ($wait->isPending()) {
             $wait->result = $result;

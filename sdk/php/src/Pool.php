@@ -5,12 +5,12 @@ declare(strict_types=1);
 namespace Wproto;
 
 use Wproto\Exception\OutcomeException;
-use Wproto\Internal\Client;
-use Wproto\Internal\ClientServe;
-use Wproto\Internal\Launch;
-use Wproto\Internal\Limits;
-use Wproto\Internal\Protocol;
-use Wproto\Internal\SubmitsJobs;
+use Wproto\Internal\Client\Client;
+use Wproto\Internal\Client\Launch;
+use Wproto\Internal\Client\ServeTransport;
+use Wproto\Internal\Client\SubmitsJobs;
+use Wproto\Internal\Wire\Limits;
+use Wproto\Internal\Wire\Protocol;
 
 /**
  * Runs jobs on workers of any language, through a "wproto serve" that it starts. Submitted jobs outlive the script.
@@ -27,7 +27,7 @@ final class Pool
     /** @var array<array-key, string> */
     private readonly array $env;
     private readonly ?string $dir;
-    private ClientServe $serve;
+    private ServeTransport $serve;
     private Client $client;
     private bool $closed = false;
 
@@ -99,7 +99,7 @@ final class Pool
     private function connect(): void
     {
         $limits = new Limits();
-        $serve = new ClientServe($this->argv, $this->dir, $this->env, $limits, $this->loop);
+        $serve = new ServeTransport($this->argv, $this->dir, $this->env, $limits, $this->loop);
         $client = new Client($serve, $limits);
         try {
             $welcome = (array) $client->control('rpc.initialize', [

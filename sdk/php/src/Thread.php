@@ -4,12 +4,12 @@ declare(strict_types=1);
 
 namespace Wproto;
 
-use Wproto\Internal\Launch;
-use Wproto\Internal\Protocol;
-use Wproto\Internal\Task\Detached;
-use Wproto\Internal\Task\Inline;
-use Wproto\Internal\Task\Parcel;
-use Wproto\Internal\Task\Starter;
+use Wproto\Internal\Client\Launch;
+use Wproto\Internal\Thread\Detached;
+use Wproto\Internal\Thread\Inline;
+use Wproto\Internal\Thread\Parcel;
+use Wproto\Internal\Thread\Starter;
+use Wproto\Internal\Wire\Protocol;
 
 /** A task in a process of its own. It never queues, and once started it finishes even if this script ends first. */
 final class Thread

@@ -5,9 +5,9 @@ declare(strict_types=1);
 namespace Wproto;
 
 use Wproto\Exception\OutcomeException;
-use Wproto\Internal\Launch;
-use Wproto\Internal\Task\ScriptFile;
-use Wproto\Internal\TimerHeap;
+use Wproto\Internal\Client\Launch;
+use Wproto\Internal\Loop\TimerHeap;
+use Wproto\Internal\Thread\ScriptFile;
 
 /** Runs PHP code and commands in processes of their own, a few at a time. The rest wait in order. */
 final class ThreadManager

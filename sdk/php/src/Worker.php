@@ -6,10 +6,10 @@ namespace Wproto;
 
 use Psr\Log\LoggerInterface;
 use Wproto\Exception\JobException;
-use Wproto\Internal\Application;
-use Wproto\Internal\LocalCall;
-use Wproto\Internal\Method;
-use Wproto\Internal\Server;
+use Wproto\Internal\Worker\Application;
+use Wproto\Internal\Worker\LocalCall;
+use Wproto\Internal\Worker\Method;
+use Wproto\Internal\Worker\Server;
 
 /** A set of handlers and hooks, which run() serves to a host. Hooks of one kind run in the order they were added. */
 final class Worker

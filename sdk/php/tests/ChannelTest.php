@@ -75,7 +75,7 @@ final class ChannelTest extends TestCase
     public function testALargeBlobSurvivesAnInterruptedRead()
     {
         $line = '{"blobs":[{"ref":"a","size":2000000},{"ref":"b","size":1000000}]}';
-        $incoming = \Wproto\Internal\IncomingBlobs::after($line, 3000000);
+        $incoming = \Wproto\Internal\Wire\IncomingBlobs::after($line, 3000000);
         $blobs = ['a' => random_bytes(2000000), 'b' => random_bytes(1000000)];
         $incoming->add(substr($blobs['a'], 0, 10));
         $pieces = [substr($blobs['a'], 10, 90000), '', ...str_split($blobs['b'], 300000)];

@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace Wproto\Tests;
 
 use PHPUnit\Framework\TestCase;
-use Wproto\Internal\Engine;
+use Wproto\Internal\Isolation\Engine;
 
 /**
  * Jobs that run in forks.
@@ -161,7 +161,7 @@ final class IsolateTest extends TestCase
             for (; count($held) < 1050; $held[] = new stdClass()) {
                 $cycle = new stdClass();
                 $cycle->self = $cycle;
-                new Wproto\Internal\Engine();
+                new Wproto\Internal\Isolation\Engine();
             }
             // Many vacant slots, and no memory to fill them.
             ini_set('memory_limit', '32M');
@@ -169,7 +169,7 @@ final class IsolateTest extends TestCase
             $held = null;
             gc_mem_caches();
             $held = str_repeat('x', (26 << 20) - memory_get_usage(true));
-            new Wproto\Internal\Engine();
+            new Wproto\Internal\Isolation\Engine();
             echo json_encode([gc_enabled(), ini_get('memory_limit'), error_get_last()]);
             PHP;
         $command = array_map(escapeshellarg(...), [PHP_BINARY, '-r', $code, __DIR__ . '/../autoload.php']);

@@ -232,9 +232,9 @@ final class PoolTest extends TestCase
     public function testUnderFpm()
     {
         $dir = $this->directory();
-        $binary = \Wproto\Internal\Launch::binary();
+        $binary = \Wproto\Internal\Client\Launch::binary();
         file_put_contents("$dir/page.php", $this->prelude() . "Wproto\Pool::setBinary('$binary');" . '
-            $pool = new Wproto\Pool([Wproto\Internal\Launch::php(), WORKER[1]], 1);
+            $pool = new Wproto\Pool([Wproto\Internal\Client\Launch::php(), WORKER[1]], 1);
             $job = $pool->run(["env"]);
             $job->result();
             echo "seen=", (int) isset(getenv()["HTTP_COOKIE"]), " sum=", $pool->call("subtract", [5, 3]), "\n";

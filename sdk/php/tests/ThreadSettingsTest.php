@@ -25,7 +25,7 @@ final class ThreadSettingsTest extends ThreadCase
     {
         exec('cd ' . escapeshellarg(dirname(__DIR__)) . ' && cp -R autoload.php src ' . escapeshellarg($this->dir));
         $edit = fn ($file, $from, $to) => file_put_contents($file, str_replace($from, $to, file_get_contents($file)));
-        $edit("$this->dir/src/Internal/Engine.php", 'top, size;', 'size, top;');
+        $edit("$this->dir/src/Internal/Isolation/Engine.php", 'top, size;', 'size, top;');
         $this->write('function one() { return 1; } say(done(go("one")), done(go("one")));');
         $edit("$this->dir/main.php", dirname(__DIR__), $this->dir);
         $this->assertSame([1, 1], $this->php(['main.php']));

@@ -265,7 +265,7 @@ final class ThreadTest extends ThreadCase
     public function testAWrongSignatureStopsATaskBeforeItIsUnserialized(): void
     {
         $this->assertSame([true, false, true], $this->script(<<<'PHP'
-            use Wproto\Internal\Task\{Interpreter, Parcel, Settings};
+            use Wproto\Internal\Thread\{Interpreter, Parcel, Settings};
             class Wakes implements Runnable {
                 public function __wakeup() { touch('woke'); }
                 public function run(array $args): void {}

@@ -7,7 +7,7 @@ namespace Wproto\Tests;
 use PHPUnit\Framework\TestCase;
 use Wproto\Blob;
 use Wproto\Exception\JobException;
-use Wproto\Internal\Failure;
+use Wproto\Internal\Wire\Failure;
 use Wproto\Worker;
 
 /** What a handler gives arrives exact, or its job fails and names the place. Every mode has the one encoder. */

@@ -1,0 +1,39 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal\Wire;
+
+use Wproto\Internal\Worker\FatalGuard;
+
+/** The pipe from which a worker takes the right to start each job. */
+final class Tickets
+{
+    private int $held = 0;
+
+    /** @param resource $stream non-blocking and unbuffered */
+    public function __construct(private readonly mixed $stream)
+    {
+    }
+
+    /** Says whether the job may start. Asking twice for one job takes one ticket. */
+    public function take(int $id): bool
+    {
+        if ($id === $this->held) {
+            return true;
+        }
+        $wanted = \pack('J', $id);
+        while (($ticket = (string) \fread($this->stream, 8)) !== $wanted) {
+            if ($ticket === '') {
+                return false;
+            }
+            // Big-endian numbers sort as their bytes do.
+            if (\strlen($ticket) !== 8 || \strcmp($ticket, $wanted) > 0) {
+                Streams::log("protocol violation: job $id found the ticket 0x" . \bin2hex($ticket));
+                FatalGuard::quit(Protocol::EXIT_VIOLATION);
+            }
+        }
+        $this->held = $id;
+        return true;
+    }
+}

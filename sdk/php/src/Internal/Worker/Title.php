@@ -1,0 +1,27 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Wproto\Internal\Worker;
+
+/** Shows the running method in the process title. */
+final class Title
+{
+    public ?Method $shown = null;
+    private readonly ?string $command;
+
+    public function __construct()
+    {
+        $this->command = \function_exists('cli_set_process_title')
+            ? \implode(' ', [\basename(\PHP_BINARY), ...($_SERVER['argv'] ?? [])])
+            : null;
+    }
+
+    public function show(?Method $method): void
+    {
+        if ($method !== $this->shown && $this->command !== null) {
+            \cli_set_process_title($method === null ? $this->command : "$this->command [$method->name]");
+        }
+        $this->shown = $method;
+    }
+}
