@@ -20,16 +20,16 @@ final class Handle
     public function status(): string
     {
         if ($this->wait(0.0)) {
-            return $this->call->error->status ?? 'completed';
+            return $this->call->error()?->status ?? 'completed';
         }
-        return $this->call->pid === null ? 'pending' : 'running';
+        return $this->call->pid() === null ? 'pending' : 'running';
     }
 
     /** The job's process, once it has started. It needs the option watch. */
     public function pid(): ?int
     {
         $this->wait(0.0);
-        return $this->call->pid;
+        return $this->call->pid();
     }
 
     /**
@@ -43,8 +43,8 @@ final class Handle
         if ($call->options?->watch !== true) {
             throw new \LogicException('awaitStart() needs a job that was submitted with watch: true');
         }
-        $this->client->wait($call, null, static fn (): bool => $call->pid !== null);
-        return $call->pid ?? throw $call->error ?? new \RuntimeException('the pool did not report the start');
+        $this->client->wait($call, null, static fn (): bool => $call->pid() !== null);
+        return $call->pid() ?? throw $call->error() ?? new \RuntimeException('the pool did not report the start');
     }
 
     /** Says whether the job has ended, after waiting at most $timeout seconds. It never stops the job. */
@@ -67,21 +67,21 @@ final class Handle
     public function error(): ?OutcomeException
     {
         $this->wait(0.0);
-        return $this->call->error;
+        return $this->call->error();
     }
 
     /** What the job has printed so far, up to 16 MiB. It needs the option capture. */
     public function stdout(): string
     {
         $this->wait(0.0);
-        return ($this->call->captures['stdout'] ?? null)?->text() ?? '';
+        return $this->call->capture('stdout')?->text() ?? '';
     }
 
     /** As stdout(). */
     public function stderr(): string
     {
         $this->wait(0.0);
-        return ($this->call->captures['stderr'] ?? null)?->text() ?? '';
+        return $this->call->capture('stderr')?->text() ?? '';
     }
 
     /**
@@ -91,7 +91,7 @@ final class Handle
     public function news(string $stream): string
     {
         $this->wait(0.0);
-        return ($this->call->captures[$stream] ?? null)?->news() ?? '';
+        return $this->call->capture($stream)?->news() ?? '';
     }
 
     /** Has the job stopped, by force if need be. It does not wait for that. */
@@ -103,7 +103,7 @@ final class Handle
     /** Sends a signal such as "SIGSTOP". False if the job is not running, or shares its process. */
     public function signal(string $name): bool
     {
-        if ($this->call->done) {
+        if ($this->call->isDone()) {
             return false;
         }
         try {

@@ -65,7 +65,7 @@ final class Job
     /** Whether the host has asked the job to stop. Never blocks. */
     public function isCancelled(): bool
     {
-        return $this->app->channel->isCancelled($this->key);
+        return $this->app->channel()->isCancelled($this->key);
     }
 
     /** @throws CancelledException */
@@ -85,7 +85,7 @@ final class Job
     {
         $end = self::now() + $seconds;
         do {
-            if ($this->app->channel->pause($this->key, \max(0.0, $end - self::now()))) {
+            if ($this->app->channel()->pause($this->key, \max(0.0, $end - self::now()))) {
                 throw new CancelledException();
             }
         } while (self::now() < $end);
@@ -98,7 +98,7 @@ final class Job
         $due = $now >= $this->nextProgress || ($total !== null && $done >= $total);
         if ($due && \is_finite((float) $done) && \is_finite((float) $total)) {
             $this->nextProgress = $now + 0.05;
-            $this->app->channel->progress($this->key, $done, $total, $message);
+            $this->app->channel()->progress($this->key, $done, $total, $message);
         }
     }
 
@@ -108,7 +108,7 @@ final class Job
      */
     public function log(string $level, string $message, array $fields = []): void
     {
-        $this->app->channel->log($this->key, new Record($level, $message, $fields));
+        $this->app->channel()->log($this->key, new Record($level, $message, $fields));
     }
 
     /** A PSR-3 logger for this job. Needs psr/log. */
@@ -125,7 +125,7 @@ final class Job
 
     private function client(): Client
     {
-        return $this->client ??= $this->app->channel->client($this->key);
+        return $this->client ??= $this->app->channel()->client($this->key);
     }
 
     private static function now(): float

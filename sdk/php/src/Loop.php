@@ -214,7 +214,7 @@ final class Loop implements LoopInterface
         try {
             return $this->watch($wait, $stream, $write, $timeout);
         } catch (LoopException $error) {
-            if ($wait->result !== Select::TOO_HIGH) {
+            if ($wait->result() !== Select::TOO_HIGH) {
                 throw $error;
             }
             $this->suspend(Select::nap([$stream], $timeout));
@@ -504,15 +504,16 @@ final class Loop implements LoopInterface
                 $this->timers->cancel($timer);
             }
         }
-        return \is_string($wait->result)
-            ? throw new LoopException("the loop cannot wait for this stream: $wait->result")
-            : $wait->result === true;
+        $result = $wait->result();
+        return \is_string($result)
+            ? throw new LoopException("the loop cannot wait for this stream: $result")
+            : $result === true;
     }
 
     private function wake(Wait $wait, bool|string $result): void
     {
         if ($wait->isPending()) {
-            $wait->result = $result;
+            $wait->end($result);
             $slot = $this->slots[\spl_object_id($wait->fiber)] ?? null;
             if ($slot !== null && !isset($this->fresh[$slot])) {
                 $this->enlist($slot, $wait->fiber);

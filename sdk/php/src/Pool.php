@@ -63,7 +63,7 @@ final class Pool
     /** Sets the path of the wproto command. With null it is WPROTO_BIN, or is looked for on PATH. */
     public static function setBinary(?string $path): void
     {
-        Launch::$binary = $path;
+        Launch::setBinary($path);
     }
 
     public function resize(int $workers): void
@@ -114,8 +114,8 @@ final class Pool
         $limits->blob = (int) ($theirs['blob'] ?? $limits->blob);
         $limits->depth = (int) ($theirs['depth'] ?? $limits->depth);
         $limits->refs = true;
-        $client->stores = \in_array('stored', (array) ($welcome['capabilities'] ?? []), true);
-        $client->window = \min($client->window, (int) ($welcome['concurrency'] ?? 1));
+        $stores = \in_array('stored', (array) ($welcome['capabilities'] ?? []), true);
+        $client->configure((int) ($welcome['concurrency'] ?? 1), $stores);
         [$this->serve, $this->client] = [$serve, $client];
     }
 }

@@ -70,7 +70,7 @@ final class ThreadManager
     {
         $file = new ScriptFile('<?php ' . self::untagged($phpCode));
         $thread = $this->start([$phpPath ?? Launch::php(), $file->path], $options);
-        $file->job = $this->open[$thread->getId()];
+        $file->keepFor($this->open[$thread->getId()]);
         $this->scripts[$thread->getId()] = $file;
         return $thread;
     }

@@ -40,7 +40,7 @@ final class Worker
     /** A PSR-3 logger for the application's services, whose records name the running job. Needs psr/log. */
     public function logger(): LoggerInterface
     {
-        return $this->app->logger(fn (): ?string => $this->app->channel->current());
+        return $this->app->logger(fn (): ?string => $this->app->channel()->current());
     }
 
     /**
@@ -53,24 +53,21 @@ final class Worker
         if (\str_starts_with($name, 'rpc.')) {
             throw new \InvalidArgumentException("method $name: names that begin with rpc. belong to the protocol");
         }
-        if (isset($this->app->methods[$name])) {
-            throw new \InvalidArgumentException("method $name already has a handler");
-        }
-        $this->app->methods[$name] = new Method($name, $handler(...));
+        $this->app->addMethod(new Method($name, $handler(...)));
         return $this;
     }
 
     /** Runs once before the first job, with the host's start-up arguments. If it throws, the start-up fails. */
     public function onStart(callable $hook): self
     {
-        $this->app->onStart[] = $hook(...);
+        $this->app->addHook('onStart', $hook(...));
         return $this;
     }
 
     /** Runs when a worker that has started stops cleanly. If it throws, the exit status is 70. */
     public function onShutdown(callable $hook): self
     {
-        $this->app->onShutdown[] = $hook(...);
+        $this->app->addHook('onShutdown', $hook(...));
         return $this;
     }
 
@@ -81,7 +78,7 @@ final class Worker
      */
     public function beforeJob(callable $hook): self
     {
-        $this->app->beforeJob[] = $hook(...);
+        $this->app->addHook('beforeJob', $hook(...));
         return $this;
     }
 
@@ -93,14 +90,14 @@ final class Worker
      */
     public function afterJob(callable $hook): self
     {
-        $this->app->afterJob[] = $hook(...);
+        $this->app->addHook('afterJob', $hook(...));
         return $this;
     }
 
     /** With isolate, runs in each fork before its job: the place to reconnect. If it throws, the job fails. */
     public function afterFork(callable $hook): self
     {
-        $this->app->afterFork[] = $hook(...);
+        $this->app->addHook('afterFork', $hook(...));
         return $this;
     }
 

@@ -86,7 +86,7 @@ final class ChannelTest extends TestCase
         $this->assertFalse($incoming->pull($read));
         $incoming->add(substr($blobs['a'], 90010));
         $this->assertTrue($incoming->pull($read));
-        $this->assertSame(0, $incoming->missing);
+        $this->assertSame(0, $incoming->missing());
         $this->assertSame(array_map('md5', $blobs), array_map('md5', $incoming->finish()->blobs));
     }
 

@@ -24,9 +24,9 @@ final class Client
     private const BLOB_ENTRY = 112;
 
     /** The most jobs that one map() has open. */
-    public int $window = 1024;
+    private int $window = 1024;
     /** The pool puts its jobs in a durable queue, and says when it has. */
-    public bool $stores = false;
+    private bool $stores = false;
     /** @var array<int, Call> the unanswered requests */
     private array $open = [];
     /** Why no more requests are taken. */
@@ -35,14 +35,17 @@ final class Client
     private readonly \SplQueue $callbacks;
     private readonly int|false $owner;
 
-    /** @param int $lastId the id counter, which clients on one wire share, since an id is used once there */
-    public function __construct(
-        private readonly Transport $transport,
-        private readonly Limits $limits,
-        private int &$lastId = 0,
-    ) {
+    public function __construct(private readonly Transport $transport, private readonly Limits $limits)
+    {
         $this->callbacks = new \SplQueue();
         $this->owner = \getmypid();
+    }
+
+    /** Takes what the pool has said of itself. The window only ever narrows. */
+    public function configure(int $window, bool $stores): void
+    {
+        $this->window = \min($this->window, $window);
+        $this->stores = $stores;
     }
 
     public function isOpen(): bool
@@ -65,9 +68,10 @@ final class Client
     {
         $call = $this->start($method, $params, $options, $options->tail(false, $meta));
         if ($this->stores) {
-            $this->wait($call, null, static fn (): bool => $call->stored);
-            if (!$call->stored && $call->error !== null) {
-                throw $call->error;
+            $this->wait($call, null, static fn (): bool => $call->isStored());
+            $error = $call->error();
+            if (!$call->isStored() && $error !== null) {
+                throw $error;
             }
         }
         return new Handle($this, $call);
@@ -108,13 +112,15 @@ final class Client
                             if ($next > 0) {
                                 $source->next();
                             }
-                            if (!($more = $source->valid())) {
+                            $more = $source->valid();
+                            if (!$more) {
                                 break;
                             }
                             $input = $source->current();
                             $params = \is_array($input) ? $input : [$input];
                             $calls[$next] = $this->request($name, $params, $options, $tail);
-                            $keys[$next++] = $source->key();
+                            $keys[$next] = $source->key();
+                            $next++;
                         } while (\count($calls) < $this->window && \hrtime(true) < $until);
                     } catch (\Throwable $problem) {
                         // It is thrown in its turn, after the results of the inputs before it.
@@ -129,10 +135,14 @@ final class Client
                 if ($calls === []) {
                     break;
                 }
-                [$call, $key] = [$calls[$first], $keys[$first]];
-                $ready = $call->done && $call->error === null && $this->callbacks->isEmpty();
-                $result = $ready ? $call->result : $this->result($call);
-                unset($calls[$first], $keys[$first++]);
+                $call = $calls[$first];
+                $key = $keys[$first];
+                if (!$call->isDone() || !$this->callbacks->isEmpty()) {
+                    $this->wait($call, null);
+                }
+                $result = $call->result();
+                unset($calls[$first], $keys[$first]);
+                $first++;
                 yield $key => $result;
             }
         } finally {
@@ -153,10 +163,9 @@ final class Client
         $call = $this->start($method, $params, $options, $options->tail(true, $meta));
         $streamed = false;
         try {
-            while (!$call->done || $call->items !== []) {
-                $this->wait($call, null, static fn (): bool => $call->items !== []);
-                [$items, $call->items] = [$call->items, []];
-                foreach ($items as [$value, $cost]) {
+            while (!$call->isDone() || $call->hasItems()) {
+                $this->wait($call, null, static fn (): bool => $call->hasItems());
+                foreach ($call->takeItems() as [$value, $cost]) {
                     $streamed = true;
                     yield $value;
                     $this->repay($call, $cost);
@@ -185,7 +194,7 @@ final class Client
             while (!$this->callbacks->isEmpty() && !$this->isInherited()) {
                 $this->callbacks->dequeue()();
             }
-            $met = $call->done || ($enough !== null && $enough());
+            $met = $call->isDone() || ($enough !== null && $enough());
             if ($met || $left === 0.0) {
                 return $met;
             }
@@ -199,7 +208,7 @@ final class Client
     public function result(Call $call): mixed
     {
         $this->wait($call, null);
-        return $call->error === null ? $call->result : throw $call->error;
+        return $call->result();
     }
 
     /** Never waits, since it runs when a generator is destroyed, where a fiber cannot be suspended. */
@@ -210,7 +219,7 @@ final class Client
         }
         // The last first, or each cancellation would free a slot for a job that is about to be cancelled.
         foreach (\array_reverse($calls) as $call) {
-            if (!$call->done) {
+            if (!$call->isDone()) {
                 $this->transport->write('{"jsonrpc":"2.0","method":"rpc.cancel","params":', "{\"id\":$call->id}", '');
             }
         }
@@ -232,9 +241,8 @@ final class Client
         $this->refusal ??= $message;
         [$open, $this->open] = [$this->open, []];
         foreach ($open as $call) {
-            $error = new OutcomeException(($call->stored ? 'the job may still run, but ' : '') . $message, $code);
-            [$call->done, $call->error] = [true, $error];
-            $call->wake();
+            $error = new OutcomeException(($call->isStored() ? 'the job may still run, but ' : '') . $message, $code);
+            $call->end(null, $error);
         }
     }
 
@@ -250,7 +258,7 @@ final class Client
         foreach ($lines as $line) {
             $texts .= \is_string($line) ? $line : '';
         }
-        $doubtful = \preg_match(Json::MAYBE_RISKY, $texts) !== 0;
+        $doubtful = Json::isRisky($texts);
         foreach ($lines as $line) {
             if ($line === '') {
                 continue;
@@ -278,20 +286,14 @@ final class Client
                 continue;
             }
             unset($this->open[$call->id]);
-            $call->done = true;
-            if ($call->fault !== null) {
-                $call->error = $call->fault;
-            } elseif ($line instanceof Payload && $line->problem !== null) {
-                $call->error = new OutcomeException("the result's blobs did not arrive whole", -32045);
+            if ($line instanceof Payload && $line->problem !== null) {
+                $call->end(null, new OutcomeException("the result's blobs did not arrive whole", -32045));
             } elseif (isset($message['error'])) {
                 $error = (array) $message['error'];
                 $data = (array) ($error['data'] ?? []);
-                $call->error = new OutcomeException((string) ($error['message'] ?? ''), (int) $error['code'], $data);
+                $call->end(null, new OutcomeException((string) ($error['message'] ?? ''), (int) $error['code'], $data));
             } else {
-                $call->result = $message['result'] ?? null;
-            }
-            if ($call->wakers) {
-                $call->wake();
+                $call->end($message['result'] ?? null, null);
             }
         }
     }
@@ -305,12 +307,12 @@ final class Client
             return;
         }
         $text = $params['message'] ?? '';
-        if ($method === 'rpc.item' && $call->fault === null) {
-            $call->items[] = [$params['value'] ?? null, $cost];
+        if ($method === 'rpc.item') {
+            $call->addItem($params['value'] ?? null, $cost);
         } elseif ($method === 'rpc.stored') {
-            $call->stored = true;
+            $call->markStored();
         } elseif ($method === 'rpc.started') {
-            $call->pid = (int) ($params['pid'] ?? 0);
+            $call->markStarted((int) ($params['pid'] ?? 0));
         } elseif ($method === 'rpc.progress') {
             $this->later($options->onProgress, $params['done'] ?? 0, $params['total'] ?? null, $text);
         } elseif ($method === 'rpc.log') {
@@ -361,11 +363,7 @@ final class Client
 
     private function capture(Call $call, string $stream, string $bytes): void
     {
-        if ($call->fault !== null) {
-            return;
-        }
-        $call->captures[$stream] ??= new Capture();
-        $fits = $call->captures[$stream]->add($bytes);
+        $fits = $call->addOutput($stream, $bytes);
         if (!$fits) {
             $message = "the job's $stream is over the capture limit of " . Capture::LIMIT . ' bytes';
             $this->cancelWithFault($call, $message, Protocol::RESULT_TOO_LARGE);
@@ -374,7 +372,7 @@ final class Client
 
     private function cancelWithFault(Call $call, string $message, int $code): void
     {
-        $call->fault ??= new OutcomeException($message, $code);
+        $call->setFault(new OutcomeException($message, $code));
         $this->callbacks->enqueue(fn () => $this->cancel($call));
     }
 
@@ -387,10 +385,9 @@ final class Client
 
     private function repay(Call $call, int $cost): void
     {
-        $call->owed += $cost;
-        if ($call->owed >= Options::CREDIT / 4 && !$call->done && !$this->isInherited()) {
-            $params = "{\"id\":$call->id,\"bytes\":$call->owed}";
-            $call->owed = 0;
+        $due = $call->owe($cost);
+        if ($due > 0 && !$this->isInherited()) {
+            $params = "{\"id\":$call->id,\"bytes\":$due}";
             $this->transport->write('{"jsonrpc":"2.0","method":"rpc.credit","params":', $params, '');
             $this->transport->flush($this, false);
         }
@@ -411,11 +408,10 @@ final class Client
      */
     private function request(string $name, array $params, ?Options $options, string $tail): Call
     {
-        $call = new Call();
-        $call->id = $id = ++$this->lastId;
-        $call->options = $options;
+        $id = $this->transport->nextId();
+        $call = new Call($id, $options);
         if ($this->refusal !== null) {
-            [$call->done, $call->error] = [true, new OutcomeException($this->refusal, self::CLOSED)];
+            $call->end(null, new OutcomeException($this->refusal, self::CLOSED));
             return $call;
         }
         try {
@@ -428,7 +424,7 @@ final class Client
             }
             // Limits words its refusals for a worker.
             $message = \str_replace('the result', 'the request', $failure->getMessage());
-            [$call->done, $call->error] = [true, new OutcomeException($message, Protocol::REQUEST_TOO_LARGE)];
+            $call->end(null, new OutcomeException($message, Protocol::REQUEST_TOO_LARGE));
         }
         return $call;
     }

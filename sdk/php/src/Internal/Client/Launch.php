@@ -12,7 +12,7 @@ final class Launch
     /** PHP-FPM has no PATH. */
     private const DEFAULT_PATH = '/usr/local/bin:/usr/bin:/bin';
 
-    public static ?string $binary = null;
+    private static ?string $binary = null;
 
     /** The path of the wproto command. */
     public static function binary(): string
@@ -168,5 +168,10 @@ final class Launch
         \clearstatcache();
         $isProgram = static fn (string $path): bool => \is_file($path) && \is_executable($path);
         return \array_values(\array_filter($paths, $kind === '-d' ? \is_dir(...) : $isProgram))[0] ?? null;
+    }
+
+    public static function setBinary(?string $path): void
+    {
+        self::$binary = $path;
     }
 }

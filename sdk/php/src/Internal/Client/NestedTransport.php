@@ -28,9 +28,14 @@ final class NestedTransport implements Transport
 
     public static function client(Session $session, WireChannel $channel, Inbox $inbox, string $key): Client
     {
-        $client = new Client(new self($session, $channel, $inbox, $key), $session->limits, $inbox->lastId);
-        $client->window = self::WINDOW;
+        $client = new Client(new self($session, $channel, $inbox, $key), $session->limits);
+        $client->configure(self::WINDOW, stores: false);
         return $client;
+    }
+
+    public function nextId(): int
+    {
+        return $this->inbox->nextId();
     }
 
     public function write(string $head, string|Payload $params, string $tail): void
@@ -46,7 +51,7 @@ final class NestedTransport implements Transport
         if ($id !== null) {
             $rest = \substr($tail, \strlen(self::META), -1);
             $tail = self::META . "\"parent\":$this->key" . ($rest === '' ? '}' : ",$rest}");
-            $this->session->controls->claimed[$this->key] = true;
+            $this->session->controls->claim($this->key);
             $this->inbox->expect($id, $this->key);
         }
         $this->channel->send($head, $params, $tail);
@@ -64,9 +69,9 @@ final class NestedTransport implements Transport
             $client->fail('the job that started it has ended', Protocol::CANCELLED);
             return;
         }
-        $reader = $this->session->reader;
+        $reader = $this->session->reader();
         $reader->sift();
-        $cancelled = $seconds === 0.0 || $reader->ended || isset($this->inbox->mail[$this->key])
+        $cancelled = $seconds === 0.0 || $reader->hasEnded() || $this->inbox->hasMail($this->key)
             ? $this->channel->isCancelled($this->key)
             : $this->channel->pause($this->key, $seconds ?? \INF);
         if ($cancelled && $seconds !== 0.0) {
@@ -74,13 +79,13 @@ final class NestedTransport implements Transport
         }
         $reader->sift();
         $client->receive($this->inbox->collect($this->key));
-        if ($reader->ended) {
+        if ($reader->hasEnded()) {
             $client->fail("the worker's input ended before the nested job's reply");
         }
     }
 
     private function isRunning(): bool
     {
-        return $this->session->key === $this->key || isset($this->session->controls->claimed[$this->key]);
+        return $this->session->controls->isClaimed($this->key) || $this->channel->current() === $this->key;
     }
 }

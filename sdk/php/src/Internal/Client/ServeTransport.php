@@ -5,12 +5,13 @@ declare(strict_types=1);
 namespace Wproto\Internal\Client;
 
 use Wproto\Internal\Wire\Controls;
+use Wproto\Internal\Wire\Frame;
+use Wproto\Internal\Wire\Input;
 use Wproto\Internal\Wire\Limits;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Reader;
 use Wproto\Internal\Wire\Select;
 use Wproto\Internal\Wire\Streams;
-use Wproto\Internal\Wire\Writer;
 use Wproto\Loop;
 
 /**
@@ -27,9 +28,9 @@ final class ServeTransport implements Transport
     /** @var resource */
     private readonly mixed $input;
     private readonly Reader $reader;
-    /** Frames into memory, from where push() takes the bytes. */
-    private readonly Writer $writer;
-    private bool $framed = false;
+    private int $lastId = 0;
+    /** Messages that wait until $sending has gone. */
+    private string $queued = '';
     private string $sending = '';
     private int $sent = 0;
     /** @var array<int, array<int, \Fiber>> by loop and fiber id: those that wait */
@@ -43,14 +44,16 @@ final class ServeTransport implements Transport
      * @param list<string> $argv
      * @param array<array-key, string> $env
      */
-    public function __construct(array $argv, ?string $dir, array $env, Limits $limits, private readonly ?Loop $loop)
-    {
+    public function __construct(
+        array $argv,
+        ?string $dir,
+        array $env,
+        private readonly Limits $limits,
+        private readonly ?Loop $loop,
+    ) {
         [$this->process, $this->input, $output] = Launch::start($argv, $dir, $env);
-        $this->reader = new Reader($output, \PHP_INT_MAX, new Controls());
-        $this->reader->blobLimit = \PHP_INT_MAX;
-        $memory = \fopen('php://memory', 'a+');
-        $this->writer = new Writer($memory ?: throw new \RuntimeException('cannot open php://memory'), $limits);
-        $this->writer->exposed = false;
+        $this->reader = new Reader(new Input($output), \PHP_INT_MAX, new Controls());
+        $this->reader->setLimits(\PHP_INT_MAX, \PHP_INT_MAX);
     }
 
     /** Collects the first process, which has exited or is about to once the daemon has answered. */
@@ -61,16 +64,25 @@ final class ServeTransport implements Transport
         }
     }
 
+    public function nextId(): int
+    {
+        return ++$this->lastId;
+    }
+
     public function write(string $head, string|Payload $params, string $tail): void
     {
-        $this->writer->message($head, $params, $tail);
-        $this->framed = true;
+        $this->queued .= Frame::line($head, $params, $tail, $this->limits);
+        if ($params instanceof Payload) {
+            foreach ($params->blobs as $blob) {
+                $this->queued .= $blob;
+            }
+        }
     }
 
     public function flush(Client $client, bool $all): void
     {
         while (!$this->push() && $all) {
-            $this->wait($client, new Call(), null);
+            $this->wait($client, new Call(0, null), null);
         }
     }
 
@@ -84,23 +96,22 @@ final class ServeTransport implements Transport
     public function close(Client $client): void
     {
         Streams::quietly(fn (): bool => \stream_socket_shutdown($this->input, \STREAM_SHUT_WR));
-        while (!$this->reader->ended) {
-            $this->pump($client, new Call(), null);
+        while (!$this->reader->hasEnded()) {
+            $this->pump($client, new Call(0, null), null);
         }
     }
 
     /** Sends what the socket takes, and says whether that was all. */
     private function push(): bool
     {
-        while ($this->sending !== '' || $this->framed) {
+        while ($this->sending !== '' || $this->queued !== '') {
             if ($this->sending === '') {
-                $this->sending = (string) \stream_get_contents($this->writer->stream, null, 0);
-                \ftruncate($this->writer->stream, 0);
-                $this->framed = false;
+                $this->sending = $this->queued;
+                $this->queued = '';
             }
             $chunk = \substr($this->sending, $this->sent, self::CHUNK);
             $written = Streams::quietly(fn (): mixed => \fwrite($this->input, $chunk));
-            if ($written === 0 && !$this->reader->ended) {
+            if ($written === 0 && !$this->reader->hasEnded()) {
                 return false;
             }
             // If serve has gone, the end of its output fails the jobs.
@@ -125,12 +136,12 @@ final class ServeTransport implements Transport
             }
             $seconds = 0.0;
         } elseif ($this->sending !== '' && $seconds !== 0.0) {
-            [$read, $write] = [[$this->reader->stream], [$this->input]];
+            [$read, $write] = [[$this->reader->stream()], [$this->input]];
             Select::wait($read, $write, $seconds);
             $seconds = 0.0;
         }
         $client->receive($this->reader->take($seconds));
-        if ($this->reader->ended) {
+        if ($this->reader->hasEnded()) {
             $client->fail('wproto serve has ended; its stderr may say why');
         }
     }
@@ -151,16 +162,17 @@ final class ServeTransport implements Transport
         }
         $watches = !isset($this->watching[$key]);
         $this->waiting[$key][$id] = $fiber;
-        $call->wakers[$id] = static fn () => $loop->resume($fiber);
+        $call->addWaker($id, static fn () => $loop->resume($fiber));
         try {
             if (!$watches) {
                 $loop->suspend($seconds);
-                return $this->reader->ended;
+                return $this->reader->hasEnded();
             }
             $this->watching[$key] = true;
-            return $loop->suspendOrReadable($this->reader->stream, $seconds);
+            return $loop->suspendOrReadable($this->reader->stream(), $seconds);
         } finally {
-            unset($this->waiting[$key][$id], $call->wakers[$id]);
+            unset($this->waiting[$key][$id]);
+            $call->removeWaker($id);
             if ($watches) {
                 unset($this->watching[$key]);
             }

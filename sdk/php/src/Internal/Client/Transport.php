@@ -10,6 +10,9 @@ use Wproto\Internal\Wire\Payload;
 /** How a Client reaches its pool. */
 interface Transport
 {
+    /** An id that no request on this wire has had. */
+    public function nextId(): int;
+
     /**
      * Takes a message, as Writer::message() does. It may hold it until flush() or pump().
      *

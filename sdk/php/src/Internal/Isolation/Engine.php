@@ -124,7 +124,7 @@ final class Engine
         \mt_srand();
         $exit = $this->c->_exit;
         $words = $this->c->executor_globals;
-        LastStream::$onClose = fn (): mixed => $exit($words[$this->statusAt]);
+        LastStream::onClose(fn (): mixed => $exit($words[$this->statusAt]));
     }
 
     public function kill(int $pid, int $signal): void

@@ -6,6 +6,7 @@ namespace Wproto\Internal\Isolation;
 
 use Wproto\Internal\Wire\Failure;
 use Wproto\Internal\Wire\Inbox;
+use Wproto\Internal\Wire\Input;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Protocol;
 use Wproto\Internal\Wire\Reader;
@@ -50,15 +51,14 @@ final class Fork
         \stream_set_read_buffer($stream, 0);
         \stream_set_timeout($stream, -1);
         $limits = $session->limits;
+        $this->reader = new Reader(new Input($stream), 0, $session->controls);
         // An error cannot always be cut to a very low limit.
-        $this->reader = new Reader($stream, \max($limits->line, 4096), $session->controls);
-        $this->writer = new Writer($stream, $limits);
-        $this->writer->exposed = false;
+        $this->reader->setLimits(\max($limits->line, 4096), \PHP_INT_MAX);
+        $this->writer = new Writer($stream, $limits, exposed: false);
         $this->outbox = new Outbox($stream);
-        $this->reader->blobLimit = \PHP_INT_MAX;
         if ($pid === 0) {
             // The parent has to hold them too.
-            $limits->blob = \min($limits->blob, $session->reader->blobLimit ?? $limits->blob);
+            $limits->blob = \min($limits->blob, $session->reader()->blobLimit() ?? $limits->blob);
         } else {
             \stream_set_blocking($stream, false);
         }
@@ -67,7 +67,7 @@ final class Fork
     /** In the fork: hands the outcome to the parent. */
     public function report(string|Payload|Failure $outcome): void
     {
-        $this->writer->reply('0', $outcome);
+        $this->writer->reply('0', $outcome, null, false);
     }
 
     /**
@@ -77,33 +77,33 @@ final class Fork
      */
     public function await(?string $key): string|Payload|Failure
     {
-        $in = $this->session->reader;
+        $in = $this->session->reader();
         $controls = $this->session->controls;
         $this->key = $key ??= '';
-        $controls->claimed[$key] = true;
+        $controls->claim($key);
         // The fork has its own copy of what came before it.
         $controls->collect($key);
         $terminated = false;
         $status = 0;
         do {
             // @mago-expect analysis:redundant-logical-operation It misses that the loop changes this.
-            if (!$terminated && $this->session->app->terminated) {
+            if (!$terminated && $this->session->app->isTerminated()) {
                 $terminated = true;
                 $this->engine->kill($this->pid, \SIGTERM);
             }
-            $news = isset($controls->credits[$key]) || (!$this->cancelled && isset($controls->cancels[$key]));
-            $news = $news || $in->ended || isset($controls->inbox->mail[$key]) || !$this->outbox->isEmpty();
+            $news = $controls->hasCredit($key) || (!$this->cancelled && $controls->isCancelled($key));
+            $news = $news || $in->hasEnded() || $controls->inbox()?->hasMail($key) || !$this->outbox->isEmpty();
             [$readable, $writable] = $this->wait($in, $news && !$this->closed);
             if ($writable) {
-                $this->tell($key, $in->ended);
+                $this->tell($key, $in->hasEnded());
             }
-            if (\in_array($in->stream, $readable, true)) {
+            if (\in_array($in->stream(), $readable, true)) {
                 $in->fill(0.0);
                 $in->sift();
             }
             $this->relay();
             // A descendant can keep the link open, so its end is only a hint.
-            $gone = \pcntl_waitpid($this->pid, $status, $this->reader->ended ? 0 : \WNOHANG);
+            $gone = \pcntl_waitpid($this->pid, $status, $this->reader->hasEnded() ? 0 : \WNOHANG);
         } while ($gone === 0 || ($gone < 0 && \pcntl_get_last_error() === \PCNTL_EINTR));
         while ($this->relay()) {
             continue;
@@ -117,8 +117,8 @@ final class Fork
     /** @return array{array<array-key, mixed>, bool} the streams that can be read, and whether the link has room */
     private function wait(Reader $in, bool $toWrite): array
     {
-        $read = $in->ended ? [$this->reader->stream] : [$this->reader->stream, $in->stream];
-        $write = $toWrite ? [$this->reader->stream] : [];
+        $read = $in->hasEnded() ? [$this->reader->stream()] : [$this->reader->stream(), $in->stream()];
+        $write = $toWrite ? [$this->reader->stream()] : [];
         Select::wait($read, $write, self::TICK);
         return [$read, $write !== []];
     }
@@ -132,37 +132,37 @@ final class Fork
         if ($bytes > 0) {
             $this->outbox->add("$head\"rpc.credit\",\"params\":{\"id\":$key,\"bytes\":$bytes}}");
         }
-        if (!$this->cancelled && isset($controls->cancels[$key])) {
+        if (!$this->cancelled && $controls->isCancelled($key)) {
             $this->cancelled = true;
             $this->outbox->add("$head\"rpc.cancel\",\"params\":{\"id\":$key}}");
         }
         // After the cancellation, which may be the reason for a nested job's error.
-        \array_map($this->outbox->add(...), $controls->inbox?->collect($key) ?? []);
+        \array_map($this->outbox->add(...), $controls->inbox()?->collect($key) ?? []);
         $this->outbox->flush();
         if ($ended && $this->outbox->isEmpty()) {
             $this->closed = true;
             // The fork may be gone already.
-            Streams::quietly(fn (): bool => \stream_socket_shutdown($this->reader->stream, \STREAM_SHUT_WR));
+            Streams::quietly(fn (): bool => \stream_socket_shutdown($this->reader->stream(), \STREAM_SHUT_WR));
         }
     }
 
     /** Reads the link once, and says whether anything came. A message that its end cut short is never taken. */
     private function relay(): bool
     {
-        if (!$this->reader->fill(0.0) || $this->reader->ended) {
+        if (!$this->reader->fill(0.0) || $this->reader->hasEnded()) {
             return false;
         }
-        $out = $this->session->writer;
+        $out = $this->session->writer();
         $lines = '';
         foreach ($this->reader->drain() as $message) {
             $line = $message instanceof Payload ? $message->json : $message;
-            $id = $this->session->controls->inbox === null ? null : Inbox::requestId($line ?? '');
+            $id = $this->session->controls->inbox() === null ? null : Inbox::requestId($line ?? '');
             if ($id !== null) {
                 // This also makes the next fork count on from here.
-                $this->session->controls->inbox?->expect($id, $this->key);
+                $this->session->controls->inbox()?->expect($id, $this->key);
             }
             if ($line === null) {
-                $this->outcome = $this->session->limits->refuse(\PHP_INT_MAX, 0);
+                $this->outcome = $this->session->limits->refusal(\PHP_INT_MAX);
             } elseif (\str_starts_with($line, self::RESULT)) {
                 $json = \substr($line, \strlen(self::RESULT), -1);
                 $this->outcome = $message instanceof Payload ? new Payload($json, $message->blobs) : $json;

@@ -10,7 +10,7 @@ namespace Wproto\Internal\Isolation;
  */
 final class LastStream
 {
-    public static ?\Closure $onClose = null;
+    private static ?\Closure $onClose = null;
     /** Set by PHP. */
     public mixed $context = null;
     /** @var list<mixed> */
@@ -20,6 +20,11 @@ final class LastStream
     {
         \stream_wrapper_register('wproto-last', self::class);
         self::add();
+    }
+
+    public static function onClose(\Closure $callback): void
+    {
+        self::$onClose = $callback;
     }
 
     /** Opens one more, after open(). */

@@ -10,7 +10,7 @@ use Fiber;
 final class Wait
 {
     /** Null until the wait ends; then true for its event, false for its timeout, or why it cannot go on. */
-    public bool|string|null $result = null;
+    private bool|string|null $result = null;
 
     public function __construct(public readonly Fiber $fiber)
     {
@@ -19,5 +19,15 @@ final class Wait
     public function isPending(): bool
     {
         return $this->result === null;
+    }
+
+    public function end(bool|string $result): void
+    {
+        $this->result = $result;
+    }
+
+    public function result(): bool|string|null
+    {
+        return $this->result;
     }
 }

@@ -8,7 +8,7 @@ namespace Wproto\Internal\Thread;
 final class CodeStream
 {
     /** @var array<string, string> source by URL */
-    public static array $files = [];
+    private static array $files = [];
     /** @var array<string, mixed> on their way into the code that load() runs */
     private static array $variables = [];
     /** Set by PHP. */
@@ -67,5 +67,10 @@ final class CodeStream
     public function stream_set_option(): bool
     {
         return false;
+    }
+
+    public static function source(string $url): ?string
+    {
+        return self::$files[$url] ?? null;
     }
 }

@@ -7,15 +7,19 @@ namespace Wproto\Internal\Thread;
 /** The outcome of a callable that ran in this process. */
 final class Inline
 {
-    public mixed $result = null;
-    public ?\Throwable $error = null;
+    public readonly mixed $result;
+    public readonly ?\Throwable $error;
 
     public function __construct(callable $task)
     {
+        $result = null;
+        $error = null;
         try {
-            $this->result = $task();
-        } catch (\Throwable $error) {
-            $this->error = $error;
+            $result = $task();
+        } catch (\Throwable $caught) {
+            $error = $caught;
         }
+        $this->result = $result;
+        $this->error = $error;
     }
 }

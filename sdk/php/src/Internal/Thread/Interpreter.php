@@ -27,7 +27,7 @@ final class Interpreter
     private const SERVERS = ['cgi-fcgi', 'cli_server', 'apache2handler', 'litespeed', 'frankenphp', 'uwsgi', 'unit'];
 
     /** Whether it can run each task in a fork. */
-    public bool $forks = false;
+    private bool $forks = false;
     /** Why it cannot, though it has the extensions for that. */
     private ?string $refusal = null;
     /** @var array<string, string> its own values of the settings that a task can change */
@@ -172,5 +172,10 @@ final class Interpreter
     private static function entry(string $name, string $value): string
     {
         return "$name=\"" . \addcslashes($value, '\\"$') . '"';
+    }
+
+    public function canFork(): bool
+    {
+        return $this->forks;
     }
 }

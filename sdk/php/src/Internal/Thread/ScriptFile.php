@@ -15,7 +15,7 @@ final class ScriptFile
 
     public readonly string $path;
     /** The job that runs it. */
-    public ?Handle $job = null;
+    private ?Handle $job = null;
 
     public function __construct(string $text)
     {
@@ -60,5 +60,10 @@ final class ScriptFile
     private static function isOwn(string $path): bool
     {
         return (self::$makers[$path] ?? null) === \getmypid();
+    }
+
+    public function keepFor(Handle $job): void
+    {
+        $this->job = $job;
     }
 }

@@ -37,7 +37,7 @@ final class Sources
 
     public static function read(string $file): string
     {
-        return CodeStream::$files[$file] ?? (self::isFile($file) ? (string) \file_get_contents($file) : '');
+        return CodeStream::source($file) ?? (self::isFile($file) ? (string) \file_get_contents($file) : '');
     }
 
     /** False, with no warning, outside open_basedir. */
@@ -59,7 +59,7 @@ final class Sources
 
     public function addFile(string $file): void
     {
-        if (isset($this->files[$file]) || isset(CodeStream::$files[$file])) {
+        if (isset($this->files[$file]) || CodeStream::source($file) !== null) {
             return;
         }
         $this->files[$file] = true;

@@ -95,7 +95,7 @@ final class Starter
             $pool = self::open($php);
             return (string) $pool->call('describe');
         });
-        return [$php->forks && $pool !== null ? $pool : self::open($php, '--max-jobs', '1'), $php];
+        return [$php->canFork() && $pool !== null ? $pool : self::open($php, '--max-jobs', '1'), $php];
     }
 
     private static function open(Interpreter $php, string ...$flags): Pool

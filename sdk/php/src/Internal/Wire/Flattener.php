@@ -16,7 +16,7 @@ final class Flattener
     private const SUSPECT = 64;
 
     /** @var array<array-key, string> by ref, the blobs met so far */
-    public array $blobs = [];
+    private array $blobs = [];
     /** @var array<array-key, true> the objects and references around the value at hand */
     private array $around = [];
 
@@ -215,5 +215,11 @@ final class Flattener
     private static function refuse(object $value, string $lack): Unencodable
     {
         return new Unencodable('(' . \get_debug_type($value) . ") $lack; use an array or a JsonSerializable");
+    }
+
+    /** @return array<array-key, string> by reference, the blobs that were found */
+    public function blobs(): array
+    {
+        return $this->blobs;
     }
 }

@@ -16,7 +16,7 @@ final class Inbox
     /** The highest id that this worker has given a request. */
     public int $lastId = 0;
     /** @var array<array-key, list<string|Payload>> by job key */
-    public array $mail = [];
+    private array $mail = [];
     /** @var array<int, string> by the id of an unanswered request, its job's key */
     private array $owners = [];
     /** @var array<array-key, array<int, true>> the same, by job key */
@@ -57,6 +57,22 @@ final class Inbox
             }
         }
         return $id !== null;
+    }
+
+    public function nextId(): int
+    {
+        return ++$this->lastId;
+    }
+
+    public function hasMail(string $key): bool
+    {
+        return isset($this->mail[$key]);
+    }
+
+    /** @return list<array-key> */
+    public function keysWithMail(): array
+    {
+        return \array_keys($this->mail);
     }
 
     /** @return list<string|Payload> */

@@ -14,7 +14,7 @@ final class IncomingBlobs
     /** Of all the blobs. */
     public readonly int|float $size;
     /** How many bytes the current blob lacks; 0 once all are whole. */
-    public int $missing = 0;
+    private int $missing = 0;
     /** @var list<string> joined at the end, since PHP may copy a long string each time that it grows */
     private array $pieces = [];
     /** @var array<array-key, string> */
@@ -130,5 +130,10 @@ final class IncomingBlobs
         return new Payload($this->line, $this->blobs, $this->problem ?? ($this->missing > 0
             ? new Failure(Protocol::INVALID_REQUEST, 'invalid request: the input ended within a blob')
             : null));
+    }
+
+    public function missing(): int
+    {
+        return $this->missing;
     }
 }

@@ -40,7 +40,8 @@ final class Json
                 ? \json_encode($value, self::FLAGS, $depth)
                 : Precision::exact(static fn (): string|bool => \json_encode($value, self::FLAGS, $depth));
             if (\is_string($json)) {
-                return $flattener === null || $flattener->blobs === [] ? $json : new Payload($json, $flattener->blobs);
+                $blobs = $flattener?->blobs();
+                return $blobs ? new Payload($json, $blobs) : $json;
             }
             if (\json_last_error() !== \JSON_ERROR_DEPTH) {
                 Flattener::blame($value);
@@ -102,39 +103,6 @@ final class Json
             $array[$key] = self::toArrays($member);
         }
         return $array;
-    }
-
-    /**
-     * Says what in a decoded value PHP cannot represent, or null if nothing.
-     *
-     * @param mixed $exact the same text, decoded to arrays with JSON_BIGINT_AS_STRING
-     */
-    private static function loss(mixed $value, mixed $exact): ?Unencodable
-    {
-        if (\is_float($value)) {
-            if (\is_string($exact)) {
-                return new Unencodable('is an integer outside the 64-bit range');
-            }
-            return \is_finite($value) ? null : new Unencodable('is a number beyond the range of a double');
-        }
-        if (\is_array($exact)) {
-            $members = (array) $value;
-            foreach ($exact as $key => $member) {
-                $loss = self::memberLoss($key, $members[$key] ?? null, $member);
-                if ($loss !== null) {
-                    return $loss->within($key);
-                }
-            }
-        }
-        return null;
-    }
-
-    /** Says what PHP cannot represent in a decoded member or its key, as loss() does. */
-    public static function memberLoss(int|string $key, mixed $value, mixed $exact): ?Unencodable
-    {
-        return \str_starts_with((string) $key, "\0")
-            ? new Unencodable('has a key that starts with U+0000')
-            : self::loss($value, $exact);
     }
 
     private static function whole(string $name): string

@@ -13,12 +13,9 @@ final class Limits
     /** Whether blobs travel as bytes, and not as base64. */
     public bool $refs = false;
 
-    /** Says which limit, if any, a message with a line and blobs of these sizes is over. */
-    public function refuse(int $line, int $blob): ?Failure
+    /** For a message that is over a limit: the line's if a line of this length is, or else the blobs'. */
+    public function refusal(int $line): Failure
     {
-        if ($line <= $this->line && $blob <= $this->blob) {
-            return null;
-        }
         $limit = $line > $this->line ? "line limit of $this->line" : "blob limit of $this->blob";
         return new Failure(Protocol::RESULT_TOO_LARGE, "the result is over the $limit bytes");
     }

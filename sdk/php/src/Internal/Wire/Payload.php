@@ -31,4 +31,12 @@ final class Payload
         }
         return \is_array($value) ? \array_map($this->resolve(...), $value) : $value;
     }
+
+    /** The JSON, with each blob as base64 in place of its reference. */
+    public function inline(): string
+    {
+        /** @var array<string, string> $texts */
+        $texts = \array_map(\base64_encode(...), $this->blobs);
+        return \strtr($this->json, $texts);
+    }
 }

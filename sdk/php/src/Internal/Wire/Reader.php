@@ -10,14 +10,12 @@ final class Reader
     private const CHUNK = 65536;
     private const MAX_CONTROL = 4096;
     private const SPECIAL = '/"blobs"|rpc\.c/';
-    private const SPIN_NANOS = 25_000;
-    private const MAX_PENALTY = 255;
 
-    public bool $ended = false;
+    private bool $ended = false;
     /** The most bytes of one message's blobs to hold, or null if messages have none. */
-    public ?int $blobLimit = null;
+    private ?int $blobLimit = null;
     /** @var resource|null the socket for large blobs */
-    public mixed $bulk = null;
+    private mixed $bulk = null;
     private ?IncomingBlobs $incoming = null;
     /** @var list<string|Payload|null> */
     private array $lines = [];
@@ -25,41 +23,60 @@ final class Reader
     private array $sifted = [];
     private string $partial = '';
     private bool $skipping = false;
-    private int $skipSpins = 0;
-    private int $penalty = 0;
-    private readonly \Closure $ignore;
-    /** Whether stream_select() takes the stream. */
-    private bool $watchable;
 
-    /**
-     * @param resource $stream
-     * @param int $limit the most bytes of one line to hold
-     */
-    public function __construct(public mixed $stream, public int $limit, private readonly Controls $controls)
+    /** @param int $limit the most bytes of one line to hold */
+    public function __construct(private Input $input, private int $limit, private readonly Controls $controls)
     {
-        $this->ignore = static fn (): bool => true;
-        $this->moveTo($stream);
     }
 
-    /** @param resource $stream where the wire goes on */
-    public function moveTo(mixed $stream): void
+    /** @param resource|null $bulk the socket for large blobs */
+    public function moveTo(Input $input, mixed $bulk): void
     {
-        $this->stream = $stream;
-        $this->watchable = Select::canWatch($stream);
+        $this->input = $input;
+        $this->bulk = $bulk;
+    }
+
+    /** @param int|null $blob null if messages have no blobs */
+    public function setLimits(int $line, ?int $blob): void
+    {
+        $this->limit = $line;
+        $this->blobLimit = $blob;
+    }
+
+    public function lineLimit(): int
+    {
+        return $this->limit;
+    }
+
+    public function blobLimit(): ?int
+    {
+        return $this->blobLimit;
+    }
+
+    /** @return resource */
+    public function stream(): mixed
+    {
+        return $this->input->stream;
+    }
+
+    public function hasEnded(): bool
+    {
+        return $this->ended;
     }
 
     /**
      * Returns the lines that have arrived, waiting as fill() does if there are none.
      *
+     * @param (\Closure(): bool)|null $beforeSleep see Input::read
      * @return list<string|Payload|null> null stands for a line that was dropped for its length
      */
-    public function take(?float $seconds): array
+    public function take(?float $seconds, ?\Closure $beforeSleep = null): array
     {
         if ($this->sifted) {
             return $this->drain();
         }
         if (!$this->lines) {
-            $this->fill($seconds);
+            $this->fill($seconds, $beforeSleep);
         }
         $lines = $this->lines;
         $this->lines = [];
@@ -77,7 +94,7 @@ final class Reader
     /** Moves the messages about nested jobs to the inbox. The others wait for their turn. */
     public function sift(): void
     {
-        $inbox = $this->controls->inbox;
+        $inbox = $this->controls->inbox();
         if ($inbox !== null) {
             foreach ($this->lines as $line) {
                 if (!$inbox->take($line)) {
@@ -88,8 +105,12 @@ final class Reader
         }
     }
 
-    /** Reads once, and says whether anything came. A signal ends the wait; null sets no other bound. */
-    public function fill(?float $seconds): bool
+    /**
+     * Reads once, and says whether anything came. A signal ends the wait; null sets no other bound.
+     *
+     * @param (\Closure(): bool)|null $beforeSleep see Input::read
+     */
+    public function fill(?float $seconds, ?\Closure $beforeSleep = null): bool
     {
         if ($this->ended) {
             return false;
@@ -99,22 +120,12 @@ final class Reader
             $this->feed($incoming, '', 0);
             return true;
         }
-        $read = [$this->stream];
-        $none = null;
-        // PHP restarts a read that a signal interrupts, so the waiting is done in select.
-        \set_error_handler($this->ignore);
-        $micros = $seconds === null ? null : (int) ($seconds * 1e6);
-        $ready = $this->watchable
-            ? ($micros !== 0 && $this->spin())
-                || \stream_select($read, $none, $none, $micros === null ? null : 0, $micros)
-            : $this->wait($seconds);
-        $size = $incoming === null ? self::CHUNK : \min($incoming->missing, IncomingBlobs::PIECE);
-        $chunk = $ready ? (string) \fread($this->stream, $size) : '';
-        \restore_error_handler();
+        $size = $incoming === null ? self::CHUNK : \min($incoming->missing(), IncomingBlobs::PIECE);
+        $chunk = $this->input->read($size, $seconds, $beforeSleep);
         if ($chunk === '') {
-            if (!$ready || !\feof($this->stream)) {
-                return false;
-            }
+            return false;
+        }
+        if ($chunk === null) {
             $this->ended = true;
             $chunk = $incoming === null ? "\n" : '';
         }
@@ -123,11 +134,12 @@ final class Reader
             return true;
         }
         if ($this->partial !== '' && \strlen($this->partial) < self::MAX_CONTROL) {
-            [$chunk, $this->partial] = [$this->partial . $chunk, ''];
+            $chunk = $this->partial . $chunk;
+            $this->partial = '';
         }
         // The usual chunk, in which no line needs a closer look.
         if (
-            $this->partial === '' && !$this->skipping && !$this->lines
+            $this->partial === '' && !$this->skipping && !$this->lines && \strlen($chunk) <= $this->limit
             && !\str_contains($chunk, 'blobs"') && !\str_contains($chunk, '.c')
         ) {
             $this->lines = \explode("\n", $chunk);
@@ -136,7 +148,15 @@ final class Reader
                 return true;
             }
         }
-        for ($at = 0; ($end = \strpos($chunk, "\n", $at)) !== false;) {
+        $this->split($chunk);
+        return true;
+    }
+
+    /** Takes a chunk line by line. */
+    private function split(string $chunk): void
+    {
+        $at = 0;
+        while (($end = \strpos($chunk, "\n", $at)) !== false) {
             $line = \substr($chunk, $at, $end - $at);
             $at = $end + 1;
             if ($this->skipping) {
@@ -145,10 +165,12 @@ final class Reader
             }
             if ($this->partial !== '') {
                 $this->partial .= $line;
-                [$line, $this->partial] = [$this->partial, ''];
+                $line = $this->partial;
+                $this->partial = '';
             }
+            $fits = \strlen($line) <= $this->limit;
             if (!\preg_match(self::SPECIAL, $line)) {
-                $this->lines[] = $line;
+                $this->lines[] = $fits ? $line : null;
                 continue;
             }
             $incoming = $this->blobLimit !== null && \str_contains($line, '"blobs"')
@@ -158,7 +180,9 @@ final class Reader
                 $this->lines[] = $incoming->readFrom($this->bulk);
             } elseif ($incoming !== null) {
                 $at = $this->feed($incoming, $chunk, $at);
-            } elseif (\strlen($line) > \min(self::MAX_CONTROL, $this->limit) || !$this->controls->note($line)) {
+            } elseif (!$fits) {
+                $this->lines[] = null;
+            } elseif (\strlen($line) > self::MAX_CONTROL || !$this->controls->note($line)) {
                 $this->lines[] = $line;
             }
         }
@@ -171,57 +195,23 @@ final class Reader
                 $this->lines[] = null;
             }
         }
-        return true;
     }
 
     /** Waits for a piece of a blob. A signal or the end of the input gives ''. */
     private function piece(int $missing): string
     {
-        return Streams::quietly(function () use ($missing): string {
-            return ($this->watchable && $this->spin()) || $this->wait(null)
-                ? (string) \fread($this->stream, \min($missing, IncomingBlobs::PIECE))
-                : '';
-        });
-    }
-
-    private function wait(?float $seconds): bool
-    {
-        [$read, $write] = [[$this->stream], []];
-        return Select::wait($read, $write, $seconds);
-    }
-
-    /**
-     * Polls for a moment, since falling asleep and being woken takes longer than a lone caller's next job takes to
-     * come. Each miss doubles the number of waits that go without.
-     */
-    private function spin(): bool
-    {
-        if ($this->skipSpins > 0) {
-            $this->skipSpins--;
-            return false;
-        }
-        $until = \hrtime(true) + self::SPIN_NANOS;
-        $none = null;
-        do {
-            $read = [$this->stream];
-            if (\stream_select($read, $none, $none, 0, 0)) {
-                $this->penalty >>= 1;
-                return true;
-            }
-        } while (\hrtime(true) < $until);
-        $this->skipSpins = $this->penalty = \min(2 * $this->penalty + 1, self::MAX_PENALTY);
-        return false;
+        return (string) $this->input->read(\min($missing, IncomingBlobs::PIECE), null);
     }
 
     /** Gives a message the bytes of its blobs that a chunk has from $at on, and returns where they end. */
     private function feed(IncomingBlobs $incoming, string $chunk, int $at): int
     {
-        while ($incoming->missing > 0 && $at < \strlen($chunk)) {
-            $piece = \substr($chunk, $at, $incoming->missing);
+        while ($incoming->missing() > 0 && $at < \strlen($chunk)) {
+            $piece = \substr($chunk, $at, $incoming->missing());
             $at += \strlen($piece);
             $incoming->add($piece);
         }
-        $this->incoming = $incoming->missing > 0 && !$this->ended ? $incoming : null;
+        $this->incoming = $incoming->missing() > 0 && !$this->ended ? $incoming : null;
         if ($this->incoming === null) {
             $this->lines[] = $incoming->finish();
         }

@@ -9,22 +9,18 @@ use Wproto\Internal\Worker\FatalGuard;
 /** The pipe from which a worker takes the right to start each job. */
 final class Tickets
 {
-    private int $held = 0;
-
     /** @param resource $stream non-blocking and unbuffered */
     public function __construct(private readonly mixed $stream)
     {
     }
 
-    /** Says whether the job may start. Asking twice for one job takes one ticket. */
+    /** Says whether the job may start. */
     public function take(int $id): bool
     {
-        if ($id === $this->held) {
-            return true;
-        }
         $wanted = \pack('J', $id);
-        while (($ticket = (string) \fread($this->stream, 8)) !== $wanted) {
-            if ($ticket === '') {
+        $ticket = \fread($this->stream, 8);
+        while ($ticket !== $wanted) {
+            if ($ticket === '' || $ticket === false) {
                 return false;
             }
             // Big-endian numbers sort as their bytes do.
@@ -32,8 +28,8 @@ final class Tickets
                 Streams::log("protocol violation: job $id found the ticket 0x" . \bin2hex($ticket));
                 FatalGuard::quit(Protocol::EXIT_VIOLATION);
             }
+            $ticket = \fread($this->stream, 8);
         }
-        $this->held = $id;
         return true;
     }
 }

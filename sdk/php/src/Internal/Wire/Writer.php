@@ -9,33 +9,48 @@ use Wproto\Internal\Worker\FatalGuard;
 /** Writes messages to the outgoing wire, whole and within the host's limits. */
 final class Writer
 {
-    /** Whether other code can print to the wire, so that each message must begin by ending its line. */
-    public bool $exposed = true;
-    /** Whether replies say that the worker is retiring. */
-    public bool $retiring = false;
     /** @var resource|null the socket for large blobs */
-    public mixed $bulk = null;
+    private mixed $bulk = null;
     /** Whether the wire may end in something that was printed since the last message. */
     private bool $dirty = true;
 
-    /** @param resource $stream */
-    public function __construct(public mixed $stream, private readonly Limits $limits)
+    /**
+     * @param resource $stream
+     * @param bool $exposed whether other code can print to the wire, so that each message must begin by ending its line
+     */
+    public function __construct(private mixed $stream, private readonly Limits $limits, private bool $exposed)
     {
     }
 
-    /** @param string $key the request's id as JSON text */
-    public function reply(string $key, string|Payload|Failure $outcome, ?Batch $batch = null): void
+    /** From now on nothing else prints to the wire. */
+    public function markPrivate(): void
     {
-        if (\is_string($outcome) && $batch === null && !$this->retiring) {
+        $this->exposed = false;
+    }
+
+    /**
+     * @param resource $stream
+     * @param resource|null $bulk the socket for large blobs
+     */
+    public function moveTo(mixed $stream, mixed $bulk): void
+    {
+        $this->stream = $stream;
+        $this->bulk = $bulk;
+    }
+
+    /**
+     * @param string $key the request's id as JSON text
+     * @param bool $retiring whether to say that the worker is retiring
+     */
+    public function reply(string $key, string|Payload|Failure $outcome, ?Batch $batch, bool $retiring): void
+    {
+        if (\is_string($outcome) && $batch === null && !$retiring) {
             $line = "{\"jsonrpc\":\"2.0\",\"id\":$key,\"result\":$outcome}\n";
-            if (\strlen($line) <= $this->limits->line) {
-                if ($this->dirty) {
-                    $this->send($line);
-                    return;
-                }
-                // send(), without the cost of a call.
+            $length = \strlen($line);
+            if ($length <= $this->limits->line && !$this->dirty) {
+                // As send(), without the cost of a call.
                 $written = @\fwrite($this->stream, $line);
-                if ($written !== \strlen($line)) {
+                if ($written !== $length) {
                     self::finish($this->stream, $line, (int) $written);
                 }
                 return;
@@ -43,55 +58,44 @@ final class Writer
             unset($line);
         }
         $head = "{\"jsonrpc\":\"2.0\",\"id\":$key,";
-        $tail = $this->retiring ? ',"meta":{"retire":true}' : '';
+        $tail = $retiring ? ',"meta":{"retire":true}' : '';
         if (!$outcome instanceof Failure) {
             try {
-                $this->message("$head\"result\":", $outcome, $tail, $batch);
+                if ($batch === null) {
+                    $this->message("$head\"result\":", $outcome, $tail);
+                } else {
+                    $json = \is_string($outcome) ? $outcome : $outcome->inline();
+                    $batch->add(Frame::line("$head\"result\":", $json, $tail, $this->limits, $batch->length()));
+                }
                 return;
             } catch (Failure $failure) {
                 $outcome = $failure;
             }
         }
-        $room = $this->limits->line - ($batch->length ?? 0) - \strlen("$head\"error\":$tail}");
-        $this->put("$head\"error\":" . $outcome->toJson($room, $this->limits->depth) . "$tail}\n", $batch);
+        $room = $this->limits->line - ($batch?->length() ?? 0) - \strlen("$head\"error\":$tail}");
+        $line = "$head\"error\":" . $outcome->toJson($room, $this->limits->depth) . "$tail}\n";
+        if ($batch === null) {
+            $this->send($line);
+        } else {
+            $batch->add($line);
+        }
     }
 
     /**
-     * Writes a message that has a value between two pieces of text, closes it, and returns its size.
+     * Writes a message as Frame makes it, with its blobs, and returns its size.
      *
      * @throws Failure if it is over a limit
      */
-    public function message(string $head, string|Payload $value, string $tail, ?Batch $batch = null): int
+    public function message(string $head, string|Payload $value, string $tail): int
     {
-        $blobs = [];
-        $bytes = 0;
-        if ($value instanceof Payload) {
-            if ($batch !== null) {
-                /** @var array<string, string> $texts */
-                $texts = \array_map(\base64_encode(...), $value->blobs);
-                $value = \strtr($value->json, $texts);
-            } else {
-                [$value, $blobs] = [$value->json, $value->blobs];
-                $list = [];
-                foreach ($blobs as $ref => $blob) {
-                    $list[] = "{\"ref\":\"$ref\",\"size\":" . \strlen($blob) . '}';
-                    $bytes += \strlen($blob);
-                }
-                $tail .= $list ? ',"blobs":[' . \implode(',', $list) . ']' : '';
-            }
-        }
-        $line = "$head$value$tail}\n";
-        if ($blobs === [] && $batch === null && \strlen($line) <= $this->limits->line) {
-            $this->send($line);
+        $line = Frame::line($head, $value, $tail, $this->limits);
+        $this->send($line);
+        if (\is_string($value)) {
             return \strlen($line) - 1;
         }
-        $failure = $this->limits->refuse(\strlen($line) - 1 + ($batch->length ?? 0), $bytes);
-        if ($failure !== null) {
-            throw $failure;
-        }
-        $this->put($line, $batch);
+        $bytes = Limits::size($value->blobs);
         $stream = $bytes >= Protocol::BULK_SIZE ? $this->bulk ?? $this->stream : $this->stream;
-        foreach ($blobs as $blob) {
+        foreach ($value->blobs as $blob) {
             self::finish($stream, $blob, (int) @\fwrite($stream, $blob));
         }
         return \strlen($line) - 1 + $bytes;
@@ -99,9 +103,9 @@ final class Writer
 
     public function endBatch(Batch $batch): void
     {
-        if ($batch->replies) {
-            $this->send('[' . \implode(',', $batch->replies) . "]\n");
-            $batch->replies = [];
+        $line = $batch->takeLine();
+        if ($line !== null) {
+            $this->send($line);
         }
     }
 
@@ -115,16 +119,6 @@ final class Writer
         $written = @\fwrite($this->stream, $line);
         if ($written !== \strlen($line)) {
             self::finish($this->stream, $line, (int) $written);
-        }
-    }
-
-    private function put(string $line, ?Batch $batch): void
-    {
-        if ($batch === null) {
-            $this->send($line);
-        } else {
-            $batch->replies[] = \substr($line, 0, -1);
-            $batch->length += \strlen($line);
         }
     }
 

@@ -12,6 +12,7 @@ use Wproto\Internal\Wire\Limits;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Protocol;
 use Wproto\Internal\Wire\Record;
+use Wproto\Internal\Wire\Request;
 use Wproto\Job;
 use Wproto\Loop;
 
@@ -19,39 +20,130 @@ use Wproto\Loop;
 final class Application
 {
     /** @var array<array-key, Method> */
-    public array $methods = [];
+    private array $methods = [];
     /** @var list<\Closure> */
-    public array $onStart = [];
+    private array $onStart = [];
     /** @var list<\Closure> */
-    public array $onShutdown = [];
+    private array $onShutdown = [];
     /** @var list<\Closure> */
-    public array $beforeJob = [];
+    private array $beforeJob = [];
     /** @var list<\Closure> */
-    public array $afterJob = [];
+    private array $afterJob = [];
     /** @var list<\Closure> */
-    public array $afterFork = [];
+    private array $afterFork = [];
 
-    public bool $started = false;
+    private bool $hasJobHooks = false;
+    private bool $started = false;
     /** What an after-job hook threw. */
-    public ?\Throwable $hookError = null;
-    /** Why the process should take no more jobs. */
+    private ?\Throwable $hookError = null;
+    /** Why the process should take no more jobs. A field, since it is read after every job. */
     public ?string $unfit = null;
     /** The method of the job that started last. */
-    public ?Method $method = null;
+    private ?Method $last = null;
     /** Whether the application has called exit, so that PHP is unwinding the fibers of other jobs. */
-    public bool $exiting = false;
+    private bool $exiting = false;
     /** Whether SIGTERM has arrived. */
-    public bool $terminated = false;
+    private bool $terminated = false;
     /** Whether the code now running is a handler's, so that a signal may throw into it. */
-    public bool $interruptible = false;
+    private bool $interruptible = false;
     /** False if jobs take turns, so that $interruptible cannot tell whose code is running. */
-    public bool $exclusive = true;
-    public Channel $channel;
+    private bool $exclusive = true;
+    private Channel $channel;
     private ?Tasks $tasks = null;
 
     public function __construct()
     {
         $this->channel = new LocalCall();
+    }
+
+    public function addMethod(Method $method): void
+    {
+        if (isset($this->methods[$method->name])) {
+            throw new \InvalidArgumentException("method $method->name already has a handler");
+        }
+        $this->methods[$method->name] = $method;
+    }
+
+    /** @param 'onStart'|'onShutdown'|'beforeJob'|'afterJob'|'afterFork' $moment */
+    public function addHook(string $moment, \Closure $hook): void
+    {
+        match ($moment) {
+            'onStart' => $this->onStart[] = $hook,
+            'onShutdown' => $this->onShutdown[] = $hook,
+            'beforeJob' => $this->beforeJob[] = $hook,
+            'afterJob' => $this->afterJob[] = $hook,
+            'afterFork' => $this->afterFork[] = $hook,
+        };
+        $this->hasJobHooks = $this->beforeJob !== [] || $this->afterJob !== [];
+    }
+
+    /** @return array<array-key, Method> by name */
+    public function methods(): array
+    {
+        return $this->methods;
+    }
+
+    public function lastMethod(): string
+    {
+        return $this->last->name ?? '';
+    }
+
+    public function channel(): Channel
+    {
+        return $this->channel;
+    }
+
+    public function setChannel(Channel $channel): void
+    {
+        $this->channel = $channel;
+    }
+
+    public function hasStarted(): bool
+    {
+        return $this->started;
+    }
+
+    public function isTerminated(): bool
+    {
+        return $this->terminated;
+    }
+
+    public function isExclusive(): bool
+    {
+        return $this->exclusive;
+    }
+
+    public function letJobsOverlap(): void
+    {
+        $this->exclusive = false;
+    }
+
+    /** Returns the value before. */
+    public function setInterruptible(bool $interruptible): bool
+    {
+        $before = $this->interruptible;
+        $this->interruptible = $interruptible;
+        return $before;
+    }
+
+    public function markExiting(): void
+    {
+        $this->interruptible = false;
+        $this->exiting = true;
+    }
+
+    /** Says, once, why the process should take no more jobs. */
+    public function takeUnfitness(): ?string
+    {
+        $cause = $this->unfit;
+        $this->unfit = null;
+        $this->hookError = null;
+        return $cause;
+    }
+
+    public function hookError(): ?\Throwable
+    {
+        return $this->hookError;
     }
 
     public function loop(): Loop
@@ -105,36 +197,28 @@ final class Application
         return isset($this->methods[TaskWorker::METHOD]);
     }
 
-    /** @throws Failure */
-    public function method(string $name): Method
+    public function runForkHooks(): void
     {
-        return $this->methods[$name] ?? throw new Failure(Protocol::UNKNOWN_METHOD, "method not found: $name");
+        foreach ($this->afterFork as $hook) {
+            self::call($hook);
+        }
     }
 
-    /**
-     * Runs one job between its hooks, and returns its result as JSON. Throws what the job throws.
-     *
-     * @param array<array-key, mixed> $params see Method::bind
-     * @param array<array-key, mixed> $meta
-     */
-    public function run(
-        Method $method,
-        int|float|string|null $id,
-        ?string $key,
-        array $params,
-        bool $named,
-        bool $shaped,
-        array $meta,
-        Limits $limits,
-    ): string|Payload {
-        $job = $method->wantsJob || $this->beforeJob !== [] || $this->afterJob !== []
-            ? new Job($id, $method->name, $meta, $this, $key)
+    /** Runs one job between its hooks, and returns its result as JSON. Throws what the job throws. */
+    public function run(Request $request, Limits $limits): string|Payload
+    {
+        $method = $this->methods[$request->method]
+            ?? throw new Failure(Protocol::UNKNOWN_METHOD, "method not found: $request->method");
+        $job = $method->wantsJob || $this->hasJobHooks
+            ? new Job($request->id, $method->name, $request->meta, $this, $request->key)
             : null;
-        $args = $method->bind($params, $named, $shaped, $job);
-        $this->method = $method;
+        $args = $method->bind($request, $job);
+        $this->last = $method;
         // False for a Worker::call() within a job.
         $ownsTasks = $this->tasks?->open() ?? true;
-        $json = $error = null;
+        $json = null;
+        $error = null;
+        $began = \hrtime(true);
         try {
             try {
                 $this->interruptible = $this->exclusive;
@@ -146,7 +230,7 @@ final class Application
                 }
                 $result = ($method->handler)(...$args);
                 if ($result instanceof \Generator) {
-                    $json = $this->channel->items($key, $result, $meta['credit'] ?? null);
+                    $json = $this->channel->items($request->key, $result, $request->meta['credit'] ?? null);
                 }
             } finally {
                 $this->interruptible = false;
@@ -156,7 +240,7 @@ final class Application
         } catch (\Throwable $caught) {
             $error = $caught;
         }
-        if (Forks::inChild()) {
+        if (\hrtime(true) - $began > Forks::TOO_QUICK_NANOS) {
             Forks::endChild($error);
         }
         if ($this->exiting && !$this->exclusive) {
@@ -174,7 +258,7 @@ final class Application
     }
 
     /** Runs a hook. A child that it forks goes no further. */
-    public static function call(\Closure $hook, mixed ...$args): void
+    private static function call(\Closure $hook, mixed ...$args): void
     {
         try {
             $hook(...$args);

@@ -26,11 +26,11 @@ final class FiberRunner extends Runner
     private bool $called = false;
     private ?\Fiber $main = null;
 
-    /** @param \Closure(): bool $dispatch serves the lines that have been read */
+    /** @param \Closure(): void $dispatch serves the lines that have been read */
     public function __construct(Session $session, private readonly int $slots, private readonly \Closure $dispatch)
     {
         parent::__construct($session);
-        $session->app->exclusive = false;
+        $session->app->letJobsOverlap();
         $this->tasks = $session->app->tasks();
         $this->loop = $this->tasks->loop;
         $this->queue = new \SplQueue();
@@ -46,14 +46,14 @@ final class FiberRunner extends Runner
             while (true) {
                 $this->poll();
                 $idle = !$this->running && $this->queue->isEmpty();
-                if ($idle && ($session->reader->ended || $session->app->terminated)) {
+                if ($idle && ($session->reader()->hasEnded() || $session->app->isTerminated())) {
                     // The application's own fibers must not keep the process alive.
                     $finish();
-                } elseif ($session->reader->ended) {
+                } elseif ($session->reader()->hasEnded()) {
                     $this->loop->suspend(0.1);
                 } else {
                     // A signal does not end this wait.
-                    $this->loop->suspendOrReadable($session->reader->stream, 0.1);
+                    $this->loop->suspendOrReadable($session->reader()->stream(), 0.1);
                 }
             }
         });
@@ -74,7 +74,7 @@ final class FiberRunner extends Runner
     public function run(Request $request): void
     {
         if ($request->key !== null) {
-            $this->session->controls->claimed[$request->key] = true;
+            $this->session->controls->claim($request->key);
         }
         $this->queue->enqueue($request);
         $this->callFiber();
@@ -108,7 +108,8 @@ final class FiberRunner extends Runner
     /** Throws only into a handler's own code, since the loop and the SDK serve other jobs too. */
     public function terminate(): void
     {
-        $this->session->app->terminated = true;
+        // It does not throw, since no job that overlaps others is interruptible.
+        parent::terminate();
         if (isset($this->running[Tasks::here()]) && Interruption::isInHandler()) {
             throw Interruption::exception();
         }
@@ -122,13 +123,12 @@ final class FiberRunner extends Runner
 
     public function abandon(Failure $failure): void
     {
-        parent::abandon($failure);
         $culprit = $this->culpritJob();
         $who = $culprit === null ? 'a task of no job' : "another job, of method {$this->running[$culprit]->method},";
         $message = "$who ended the process: {$failure->getMessage()}";
         $bystander = new Failure($failure->errorCode, $message, $failure->data);
         foreach ($this->running as $id => $request) {
-            $this->session->abandon($request->key, $request->batch, $id === $culprit ? $failure : $bystander);
+            $this->session->abandon($request, $id === $culprit ? $failure : $bystander);
         }
     }
 
@@ -146,16 +146,16 @@ final class FiberRunner extends Runner
     private function poll(): void
     {
         $session = $this->session;
-        $wasOpen = !$session->reader->ended;
-        $session->reader->fill(0.0);
+        $wasOpen = !$session->reader()->hasEnded();
+        $session->reader()->fill(0.0);
         ($this->dispatch)();
-        $all = $session->app->terminated || ($wasOpen && $session->reader->ended);
+        $all = $session->app->isTerminated() || ($wasOpen && $session->reader()->hasEnded());
         $controls = $session->controls;
-        $news = $all ? $this->listeners : $controls->cancels + $controls->credits + ($controls->inbox->mail ?? []);
-        foreach (\array_keys($news) as $key) {
+        $news = $all ? \array_keys($this->listeners) : $controls->keysWithNews();
+        foreach ($news as $key) {
             \array_map($this->loop->resume(...), $this->listeners[$key] ?? []);
         }
-        foreach ($session->app->terminated || $controls->cancels !== [] ? $this->running : [] as $id => $request) {
+        foreach ($session->app->isTerminated() || $controls->hasCancels() ? $this->running : [] as $id => $request) {
             if ($session->isCancelled($request->key)) {
                 $this->tasks->cancel($id, $this->fibers[$id]);
             }
@@ -177,20 +177,21 @@ final class FiberRunner extends Runner
         $id = Tasks::here();
         $this->fibers[$id] = \Fiber::getCurrent() ?? throw new \LogicException('a job needs a fiber');
         while (!$this->queue->isEmpty() && \count($this->running) < $this->slots) {
-            $request = $this->running[$id] = $this->queue->dequeue();
+            $request = $this->queue->dequeue();
+            $this->running[$id] = $request;
             $this->callFiber();
-            $this->session->alone = \count($this->running) === 1;
-            $outcome = $this->session->admitRequest($request) ?? $this->execute($request);
+            $this->session->setAlone(\count($this->running) === 1);
+            $outcome = $this->session->admit($request) ?? $this->execute($request);
             unset($this->running[$id]);
-            $this->session->alone = !$this->running;
-            $this->session->settle($request, $outcome);
+            $this->session->setAlone(!$this->running);
+            $this->session->answer($request, $outcome);
             unset($request, $outcome);
         }
         unset($this->fibers[$id]);
         if (!$this->running) {
             $this->session->rest();
         }
-        if (!$this->running && $this->session->reader->ended && $this->main !== null) {
+        if (!$this->running && $this->session->reader()->hasEnded() && $this->main !== null) {
             $this->loop->resume($this->main);
         }
     }

@@ -10,7 +10,7 @@ use Wproto\Internal\Wire\Streams;
 final class Forks
 {
     /** No system forks PHP this fast: it takes over 100 µs. */
-    private const TOO_QUICK_NANOS = 20_000;
+    public const TOO_QUICK_NANOS = 20_000;
 
     private static int $owner = 0;
     private static bool $inChild = false;
@@ -24,7 +24,7 @@ final class Forks
         return $before;
     }
 
-    /** The clock spares small jobs and items a system call: a fork would have left a gap since the last question. */
+    /** The clock spares small items a system call: a fork would have left a gap since the last question. */
     public static function inChild(): bool
     {
         /** @var int|float $askedAt */

@@ -80,7 +80,7 @@ final class Handshake
             'limits' => ['line' => $line] + ($this->capabilities['blobs'] ? ['blob' => $blob] : []),
             'capabilities' => \array_keys(\array_filter($this->capabilities)),
         ];
-        $methods = \array_map(static fn (Method $method): array => $method->describe(), \array_values($app->methods));
+        $methods = \array_map(static fn (Method $method): array => $method->describe(), \array_values($app->methods()));
         $full = Json::text($result + ['methods' => $methods]);
         // The list is optional, and must not push the reply and its envelope over a low limit.
         return \strlen($full) + 128 <= $this->limits->line ? $full : Json::text($result);

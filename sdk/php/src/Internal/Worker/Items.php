@@ -62,10 +62,12 @@ final class Items
                 $value = $value->json;
             }
             $json .= ($json === '' ? '' : ',') . $value;
-            $failure = $limits->refuse(\strlen($json), $bytes);
-            if ($failure !== null || \strlen($json) + $bytes + 128 * \count($blobs) > $room) {
+            if (\strlen($json) > $limits->line || $bytes > $limits->blob) {
+                throw $limits->refusal(\strlen($json));
+            }
+            if (\strlen($json) + $bytes + 128 * \count($blobs) > $room) {
                 $message = "the result is over the limit of $room bytes that memory_limit allows; stream its items";
-                throw $failure ?? new Failure(Protocol::RESULT_TOO_LARGE, $message);
+                throw new Failure(Protocol::RESULT_TOO_LARGE, $message);
             }
         };
         self::each($items, $check, $take);

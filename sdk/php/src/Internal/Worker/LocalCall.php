@@ -9,6 +9,7 @@ use Wproto\Internal\Client\Client;
 use Wproto\Internal\Wire\Failure;
 use Wproto\Internal\Wire\Json;
 use Wproto\Internal\Wire\Limits;
+use Wproto\Internal\Wire\Parser;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Record;
 use Wproto\Internal\Wire\Request;
@@ -74,16 +75,17 @@ final class LocalCall implements Channel
      */
     public function run(Application $app, string $method, array|object $params, array $meta, mixed $args): mixed
     {
-        [$outer, $app->channel] = [$app->channel, $this];
+        $outer = $app->channel();
+        $app->setChannel($this);
         $owner = Forks::claim();
         try {
-            if (!$app->started) {
+            if (!$app->hasStarted()) {
                 $depth = $this->limits->depth;
                 $app->start(\json_decode(Json::inline($args, $depth, 'args'), false, $depth + 1));
             }
             return $this->job($app, $method, $params, $meta);
         } finally {
-            $app->channel = $outer;
+            $app->setChannel($outer);
             Forks::claim($owner);
         }
     }
@@ -99,10 +101,9 @@ final class LocalCall implements Channel
         try {
             $sent = $whole(Json::value($params, $this->limits));
             $call = Json::text(['jsonrpc' => '2.0', 'id' => 1, 'method' => $method, 'meta' => (object) $meta]);
-            $request = Request::parse(\substr($call, 0, -1) . ",\"params\":$sent->json}", $depth);
+            $request = Parser::whole(\substr($call, 0, -1) . ",\"params\":$sent->json}", $depth, $sent);
             \assert($request instanceof Request);
-            $request->attach($sent);
-            $result = $whole($request->run($app, $this->limits));
+            $result = $whole($request->invalid === null ? $app->run($request, $this->limits) : throw $request->invalid);
             return $result->resolve(\json_decode($result->json, true, $depth + 1));
         } catch (\Throwable $error) {
             $failure = Failure::of($error);
@@ -114,7 +115,8 @@ final class LocalCall implements Channel
                 $failure->getPrevious(),
             );
         } finally {
-            [$hookError, $app->hookError, $app->unfit] = [$app->hookError, null, null];
+            $hookError = $app->hookError();
+            $app->takeUnfitness();
             if ($hookError !== null) {
                 throw $hookError;
             }

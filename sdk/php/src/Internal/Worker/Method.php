@@ -6,6 +6,7 @@ namespace Wproto\Internal\Worker;
 
 use Wproto\Internal\Wire\Failure;
 use Wproto\Internal\Wire\Protocol;
+use Wproto\Internal\Wire\Request;
 use Wproto\Job;
 
 /** A handler with its signature, which is reflected once. */
@@ -17,7 +18,9 @@ final class Method
     /** @var list<Parameter> */
     private readonly array $parameters;
     /** @var array<string, array<string, true>> by parameter, the kinds of value that can be passed straight on */
-    private readonly array $direct;
+    private readonly array $byName;
+    /** @var list<array<string, true>> the same */
+    private readonly array $byPosition;
     private readonly string $doc;
 
     public function __construct(public readonly string $name, public readonly \Closure $handler)
@@ -53,7 +56,8 @@ final class Method
             }
         }
         $this->parameters = $parameters;
-        $this->direct = $direct;
+        $this->byName = $direct;
+        $this->byPosition = \array_values($direct);
         $this->shaped = $shaped;
         $this->wantsJob = $wantsJob;
         $comment = (string) $function->getDocComment();
@@ -63,21 +67,24 @@ final class Method
     /**
      * Returns the handler's arguments.
      *
-     * @param array<array-key, mixed> $params
-     * @param bool $shaped whether JSON objects within $params are stdClass objects
      * @return array<array-key, mixed>
      * @throws Failure
      */
-    public function bind(array $params, bool $named, bool $shaped, ?Job $job): array
+    public function bind(Request $request, ?Job $job): array
     {
-        if ($shaped !== $this->shaped || \count($params) !== \count($this->direct)) {
-            return $this->convert($params, $named, $shaped, $job);
+        if ($request->losses) {
+            $this->refuseLosses($request);
+        }
+        $params = $request->params;
+        $accepted = $request->named ? $this->byName : $this->byPosition;
+        if (\count($params) !== \count($accepted) || ($request->shaped && !$this->shaped)) {
+            return $this->convert($request, $job);
         }
         $args = [];
-        foreach ($this->direct as $name => $kinds) {
-            $value = $params[$named ? $name : \count($args)] ?? null;
+        foreach ($accepted as $key => $kinds) {
+            $value = $params[$key] ?? null;
             if (!isset($kinds[\gettype($value)])) {
-                return $this->convert($params, $named, $shaped, $job);
+                return $this->convert($request, $job);
             }
             $args[] = $value;
         }
@@ -89,18 +96,6 @@ final class Method
             }
         }
         return $args;
-    }
-
-    /** The parameter that takes the param at this position, or the last one. */
-    public function nameAt(int $position): string
-    {
-        return \array_keys($this->direct)[$position] ?? \array_key_last($this->direct) ?? (string) $position;
-    }
-
-    /** Whether the parameter of this name takes an integer outside 64 bits, as a float. */
-    public function takesAsFloat(string $name, string $integer): bool
-    {
-        return (\array_column($this->parameters, null, 'name')[$name] ?? null)?->takesAsFloat($integer) === true;
     }
 
     /** @return array<string, mixed> the method's entry in the handshake */
@@ -119,11 +114,13 @@ final class Method
     /**
      * Binds params that need a default, a conversion or an error.
      *
-     * @param array<array-key, mixed> $params
      * @return array<array-key, mixed>
      */
-    private function convert(array $params, bool $named, bool $shaped, ?Job $job): array
+    private function convert(Request $request, ?Job $job): array
     {
+        $params = $request->params;
+        $named = $request->named;
+        $shaped = $request->shaped || $this->shaped;
         $args = [];
         $position = 0;
         foreach ($this->parameters as $parameter) {
@@ -183,5 +180,23 @@ final class Method
         if ($params !== []) {
             throw Failure::param((string) \array_key_first($params), "is not a parameter of $this->name");
         }
+    }
+
+    /** Lets through only an integer outside 64 bits whose parameter takes it as a float. */
+    private function refuseLosses(Request $request): void
+    {
+        $parameters = \array_column($this->parameters, null, 'name');
+        foreach ($request->losses as $key => $loss) {
+            $name = $request->named ? (string) $key : $this->nameAt((int) $key);
+            if ($loss->digits === null || ($parameters[$name] ?? null)?->takesAsFloat($loss->digits) !== true) {
+                throw Failure::lossy($name, $loss->cause);
+            }
+        }
+    }
+
+    /** The parameter that takes the param at this position, or the last one. */
+    private function nameAt(int $position): string
+    {
+        return \array_keys($this->byName)[$position] ?? \array_key_last($this->byName) ?? (string) $position;
     }
 }

@@ -22,7 +22,7 @@ final class ProcessState
         $this->keep(self::DIRECTORY, 'getcwd', 'chdir');
         $this->keep('the umask', 'umask', 'umask');
         // Before the settings for which it holds defaults.
-        $this->keep(self::INI, 'ini_get_all', 'ini_set', self::ini(...), self::setIni(...));
+        $this->keepIni();
         $this->keep('the time zone', 'date_default_timezone_get', 'date_default_timezone_set');
         $locale = static fn (string $name = '0'): mixed => \setlocale(\LC_ALL, $name);
         $this->keep('the locale', 'setlocale', 'setlocale', $locale, $locale);
@@ -71,7 +71,7 @@ final class ProcessState
         if ($name !== self::INI) {
             return [$name];
         }
-        $changed = \array_diff_assoc(self::ini(), (array) $this->settings[$name][0]);
+        $changed = \array_diff_assoc((array) $this->settings[$name][1](), (array) $this->settings[$name][0]);
         return \array_map(static fn (int|string $key): string => "the ini setting $key", \array_keys($changed));
     }
 
@@ -128,6 +128,29 @@ final class ProcessState
         $this->settings[$name] = [$get(), $get, $set];
     }
 
+    /** Reads only those that a script can set, by name: ini_get_all() sorts them all, which takes far longer. */
+    private function keepIni(): void
+    {
+        if (!\function_exists('ini_get_all')) {
+            return;
+        }
+        $names = [];
+        foreach ((array) \ini_get_all() as $name => $entry) {
+            if ((self::access($entry) & \INI_USER) !== 0) {
+                $names[(string) $name] = (string) $name;
+            }
+        }
+        /** @var array<string, string|null> $values */
+        $values = \array_intersect_key((array) \ini_get_all(null, false), $names);
+        $get = static fn (): array => \array_map(\ini_get(...), $names);
+        $this->keep(self::INI, 'ini_get_all', 'ini_set', $get, static fn () => self::setIni($values));
+    }
+
+    private static function access(mixed $entry): int
+    {
+        return \is_array($entry) ? (int) $entry['access'] : 0;
+    }
+
     private function keepSignals(): void
     {
         // PHP ignores SIGPIPE but reports the default, which would kill the process if it were put back.
@@ -170,18 +193,11 @@ final class ProcessState
         }
     }
 
-    /** @return array<array-key, mixed> */
-    private static function ini(): array
-    {
-        return (array) \ini_get_all(null, false);
-    }
-
     /** @param array<string, string|null> $values */
     private static function setIni(array $values): void
     {
-        $now = self::ini();
         foreach ($values as $name => $value) {
-            if ($now[$name] === $value || self::trySetIni($name, $value)) {
+            if (\ini_get($name) === (string) $value || self::trySetIni($name, $value)) {
                 continue;
             }
             // PHP refuses a memory_limit below what is in use, and that counts garbage.

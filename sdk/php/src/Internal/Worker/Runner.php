@@ -12,6 +12,8 @@ use Wproto\Internal\Wire\Select;
 /** Decides where and when jobs run. This one runs each at once, in this process. */
 class Runner
 {
+    private ?Request $running = null;
+
     public function __construct(protected readonly Session $session)
     {
     }
@@ -19,20 +21,23 @@ class Runner
     /** Runs the job and answers it, now or later. */
     public function run(Request $request): void
     {
-        $this->session->settle($request, $this->session->admitRequest($request) ?? $this->execute($request));
+        $session = $this->session;
+        $this->running = $request;
+        $session->answer($request, $session->admit($request) ?? $this->execute($request));
+        $this->running = null;
     }
 
     /** The key of the job whose code is running, if any. */
     public function current(): ?string
     {
-        return $this->session->app->started ? $this->session->key : null;
+        return $this->running?->key;
     }
 
     /** Takes in what the host has sent. Unless $seconds is null, the job gives way for that long at most. */
     public function listen(?string $key, ?float $seconds): void
     {
-        $reader = $this->session->reader;
-        if ($reader->ended) {
+        $reader = $this->session->reader();
+        if ($reader->hasEnded()) {
             Select::sleep($seconds ?? 0.0);
         }
         for ($wait = $seconds ?? 0.0; $reader->fill($wait) && !$this->session->isCancelled($key); $wait = 0.0) {
@@ -49,25 +54,25 @@ class Runner
     /** As the process dies: the method of the job whose code was running, if any. */
     public function culprit(): ?string
     {
-        return $this->session->key === null ? null : $this->session->title->shown?->name;
+        return $this->running?->key === null ? null : $this->running->method;
     }
 
     /** Answers every job that has started, as the process dies. */
     public function abandon(Failure $failure): void
     {
-        $this->session->abandon($this->session->key, $this->session->batch, $failure);
+        if ($this->running !== null) {
+            $this->session->abandon($this->running, $failure);
+        }
     }
 
-    /** @param list<\Closure> $hooks to run first */
-    protected function execute(Request $request, array $hooks = []): string|Payload|Failure
+    protected function execute(Request $request): string|Payload|Failure
     {
         $session = $this->session;
-        $session->title->show($session->app->methods[$request->method] ?? null);
+        if ($request->method !== $session->title->shown) {
+            $session->title->show($request->method);
+        }
         try {
-            foreach ($hooks as $hook) {
-                Application::call($hook);
-            }
-            return $request->run($session->app, $session->limits);
+            return $session->app->run($request, $session->limits);
         } catch (\Throwable $error) {
             return Failure::of($error, $session->isCancelled($request->key));
         }

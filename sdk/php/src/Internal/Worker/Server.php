@@ -6,9 +6,9 @@ namespace Wproto\Internal\Worker;
 
 use Wproto\Internal\Isolation\ForkRunner;
 use Wproto\Internal\Isolation\Isolation;
-use Wproto\Internal\Wire\Batch;
 use Wproto\Internal\Wire\Failure;
-use Wproto\Internal\Wire\Inbox;
+use Wproto\Internal\Wire\Input;
+use Wproto\Internal\Wire\Parser;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Protocol;
 use Wproto\Internal\Wire\Request;
@@ -22,10 +22,12 @@ final class Server
     private readonly FatalGuard $guard;
     private Runner $runner;
     private ?Isolation $isolation = null;
-    /** Whether the application has started, and its jobs run one by one in this process. */
-    private bool $direct = false;
+    private readonly Parser $parser;
     private bool $hadRequest = false;
-    private bool $starting = false;
+    /** Whether the start-up hooks have run. */
+    private bool $started = false;
+    /** While the application starts: the request that made it, which is told of a failure. */
+    private ?Request $starter = null;
 
     public function __construct(
         private readonly Application $app,
@@ -35,25 +37,32 @@ final class Server
         $this->guard = new FatalGuard();
         $this->session = new Session($app, new Output($this->guard->check(...)));
         $this->runner = new Runner($this->session);
-        $app->channel = $this->channel = new WireChannel($this->session, $this->runner);
+        $this->parser = new Parser($this->session->limits);
+        $this->channel = new WireChannel($this->session, $this->runner);
+        $app->setChannel($this->channel);
         $this->guard->arm($this->reportFatal(...), $this->reportExit(...));
     }
 
     public function serve(): never
     {
         $this->prepareProcess();
-        $app = $this->app;
-        $reader = $this->session->reader;
-        $busy = false;
-        while ($this->slots === 1 || !$this->runner instanceof FiberRunner) {
-            // A signal that lands just before a wait does not end it, so the first wait after a job is bounded.
-            $busy = $this->dispatch($reader->take($app->terminated ? 0.0 : ($busy ? 1.0 : null)));
+        $reader = $this->session->reader();
+        $beforeSleep = function (): bool {
             $this->session->rest();
-            if (!$busy) {
+            return !$this->app->isTerminated();
+        };
+        $seconds = null;
+        while ($this->slots === 1 || !$this->runner instanceof FiberRunner) {
+            $messages = $reader->take($seconds, $beforeSleep);
+            if ($messages) {
+                $this->dispatch($messages);
+                // A signal that lands just before a wait does not end it, so the first wait after a job is bounded.
+                $seconds = 1.0;
+            } elseif ($reader->hasEnded() || $this->app->isTerminated()) {
+                $this->stop();
+            } else {
                 $this->session->title->show(null);
-                if ($reader->ended || $app->terminated) {
-                    $this->stop();
-                }
+                $seconds = null;
             }
         }
         $this->runner->serve($this->stop(...));
@@ -62,8 +71,7 @@ final class Server
     private function stop(): never
     {
         $this->isolation?->end();
-        $this->session->upkeep?->makeLookDue();
-        $this->session->rest();
+        $this->session->finish();
         $error = $this->app->stop();
         if ($error !== null) {
             Streams::log("a shutdown hook failed: $error");
@@ -79,14 +87,14 @@ final class Server
             $plain = \preg_match('~^[\w./=:,+-]+$~D', $word) === 1;
             $command .= ' ' . ($plain ? $word : "'" . \str_replace("'", "'\\''", $word) . "'");
         }
-        $names = $this->app->methods === [] ? 'none' : \implode(', ', \array_keys($this->app->methods));
+        $names = \implode(', ', \array_keys($this->app->methods())) ?: 'none';
         Streams::log("this is a worker, which reads JSON-RPC on stdin; Ctrl-D ends it\n"
             . "Methods: $names\nTo run a job: wproto call METHOD -- $command");
     }
 
     private function prepareProcess(): void
     {
-        if (\stream_isatty($this->session->reader->stream)) {
+        if (\stream_isatty($this->session->reader()->stream())) {
             $this->introduce();
         }
         if (\function_exists('ini_set')) {
@@ -105,167 +113,181 @@ final class Server
         if (Forks::inChild()) {
             Forks::terminateChild();
         } else {
+            $this->session->retire(null);
             $this->runner->terminate();
         }
     }
 
-    /**
-     * Says whether there were any lines.
-     *
-     * @param list<string|Payload|null> $lines
-     */
-    private function dispatch(array $lines): bool
+    /** @param list<string|Payload|null> $messages as the Reader gives them */
+    private function dispatch(array $messages): void
     {
-        $session = $this->session;
-        foreach ($lines as $line) {
-            if (!\is_string($line) || \strlen($line) > $session->reader->limit) {
-                $this->serveAny($line);
-            } elseif (!$this->direct || !HotPath::serve($session, $line)) {
-                $this->serveAny($line);
+        $inbox = $this->session->controls->inbox();
+        foreach ($messages as $message) {
+            if ($inbox !== null && $inbox->lastId > 0 && $inbox->take($message)) {
+                continue;
             }
+            try {
+                $parsed = \is_string($message) ? $this->parser->parse($message) : $this->parseWithBlobs($message);
+            } catch (Failure $failure) {
+                $this->reject($message, $failure);
+                continue;
+            }
+            if (\is_array($parsed)) {
+                \array_map($this->serveRequest(...), $parsed);
+            } elseif ($parsed->ticketed && $this->started) {
+                $this->runner->run($parsed);
+            } elseif ($parsed->invalid === null || $inbox?->take($message) !== true) {
+                // A worker that has sent no request looks for a stray reply only in what is no valid request.
+                $this->serveRequest($parsed);
+            }
+            // The next job may need the room.
+            unset($parsed);
         }
-        return $lines !== [];
     }
 
-    private function serveAny(string|Payload|null $message): void
+    /**
+     * @return Request|non-empty-list<Request>
+     * @throws Failure
+     */
+    private function parseWithBlobs(?Payload $message): Request|array
     {
-        $session = $this->session;
-        $inbox = $session->controls->inbox;
-        if ($inbox !== null && $inbox->lastId > 0 && $inbox->take($message)) {
-            return;
+        $limit = $this->session->reader()->lineLimit();
+        if ($message === null || \strlen($message->json) > $limit) {
+            throw new Failure(Protocol::REQUEST_TOO_LARGE, "the request is over the line limit of $limit bytes");
         }
-        $line = $message instanceof Payload ? $message->json : $message;
-        if ($line === null || \strlen($line) > $session->reader->limit) {
-            $cause = "the request is over the line limit of {$session->reader->limit} bytes";
-            $session->answer('null', new Failure(Protocol::REQUEST_TOO_LARGE, $cause));
-            return;
+        return Parser::whole($message->json, $this->session->limits->depth, $message);
+    }
+
+    /** Answers a message that could not be parsed, unless it is blank. JSON that is only too deep keeps its id. */
+    private function reject(string|Payload|null $message, Failure $failure): void
+    {
+        $pending = $this->parser->takePending();
+        if ($pending !== null && $failure->errorCode === Protocol::REQUEST_TOO_LARGE) {
+            $this->session->refuse($pending, $failure);
+        } elseif (!\is_string($message) || \trim($message, " \t\r") !== '') {
+            $this->session->reject($failure);
         }
-        if (\strspn($line, " \t\r") === \strlen($line)) {
-            return;
-        }
-        try {
-            $parsed = Request::parse($line, $session->limits->depth);
-        } catch (Failure $failure) {
-            // JSON that is only too deep keeps the id that the hot path read.
-            $key = $failure->errorCode === Protocol::REQUEST_TOO_LARGE ? $session->key : null;
-            $session->answer($key ?? 'null', $failure);
-            return;
-        }
-        // A worker that has sent no request looks for a stray reply only here, which costs its jobs nothing.
-        if (!\is_array($parsed) && $parsed->invalid !== null && $inbox !== null && $inbox->take($message)) {
-            return;
-        }
-        $session->batch = \is_array($parsed) ? new Batch(\count($parsed)) : null;
-        foreach (\is_array($parsed) ? $parsed : [$parsed] as $request) {
-            $request->batch = $session->batch;
-            if ($message instanceof Payload) {
-                $request->attach($message);
-            }
-            $session->key = $request->key;
-            $this->serveRequest($request);
-        }
-        $session->key = $session->batch = null;
     }
 
     private function serveRequest(Request $request): void
     {
-        $session = $this->session;
         if ($request->invalid !== null) {
-            $session->settle($request, $request->invalid);
+            $this->session->answer($request, $request->invalid);
         } elseif ($request->key === null && \str_starts_with($request->method, 'rpc.')) {
-            // The job that it names came before it, and has been answered unless it is claimed.
-            $target = $request->target() ?? '';
-            if (!isset($session->controls->claimed[$target])) {
-                $session->controls->forget($target);
-            }
-            $session->settle($request, 'null');
-        } elseif ($request->method !== 'rpc.initialize') {
-            $this->hadRequest = true;
-            if (!$this->app->started && !$this->app->terminated) {
-                $session->writer->exposed = !$session->output->divert();
-                $this->start(null);
+            $this->serveNotification($request);
+        } elseif ($request->method === 'rpc.initialize') {
+            $this->initialize($request);
+        } else {
+            if (!$this->started) {
+                $this->startWithoutHandshake($request);
             }
             $this->runner->run($request);
-        } elseif ($this->hadRequest || $request->batch !== null) {
-            $cause = 'invalid request: rpc.initialize must come first';
-            $session->settle($request, new Failure(Protocol::INVALID_REQUEST, $cause));
-        } else {
-            $this->hadRequest = true;
-            $this->initialize($request);
         }
+    }
+
+    /** The job that it names came before it, and has been answered unless it is claimed. */
+    private function serveNotification(Request $request): void
+    {
+        $target = $request->target() ?? '';
+        if (!$this->session->controls->isClaimed($target)) {
+            $this->session->controls->forget($target);
+        }
+        $this->session->answer($request, 'null');
+    }
+
+    private function startWithoutHandshake(Request $request): void
+    {
+        $this->hadRequest = true;
+        if ($this->app->isTerminated()) {
+            return;
+        }
+        if ($this->session->output->divert()) {
+            $this->session->writer()->markPrivate();
+        }
+        $this->start($request, null, false);
     }
 
     private function initialize(Request $request): void
     {
         $session = $this->session;
+        if ($this->hadRequest || $request->batch !== null) {
+            $cause = 'invalid request: rpc.initialize must come first';
+            $session->answer($request, new Failure(Protocol::INVALID_REQUEST, $cause));
+            return;
+        }
+        $this->hadRequest = true;
         try {
             $handshake = new Handshake($request->params, $session->limits, $this->isolate);
         } catch (Failure $failure) {
-            $this->quit($failure, Protocol::EXIT_VIOLATION);
+            $this->quit($request, $failure, Protocol::EXIT_VIOLATION);
         }
-        if (isset($request->lossy['args'])) {
-            $failure = Failure::lossy('args', $request->lossy['args']);
-            $this->quit(Failure::startUp($failure), Protocol::EXIT_START_FAILED);
+        if (isset($request->losses['args'])) {
+            $failure = Failure::lossy('args', $request->losses['args']->cause);
+            $this->quit($request, Failure::startUp($failure), Protocol::EXIT_START_FAILED);
         }
-        $session->tickets = $handshake->tickets;
-        $session->writer->exposed = $handshake->pipes === null && !$session->output->divert();
-        $this->channel->logRank = $handshake->logRank;
-        $this->start($handshake->args);
-        $reader = $session->reader;
-        $reader->limit = \min($session->limits->line, FatalGuard::affordableLine());
+        $capabilities = $handshake->capabilities;
+        $session->useTickets($handshake->tickets);
+        if ($handshake->pipes !== null || $session->output->divert()) {
+            $session->writer()->markPrivate();
+        }
+        $this->channel->setLogRank($handshake->logRank);
+        $this->start($request, $handshake->args, $capabilities['started']);
+        $line = \min($session->limits->line, FatalGuard::affordableLine());
         $blob = \min($session->limits->blob, FatalGuard::affordableBlob());
-        $session->settle($request, $handshake->result($this->app, $this->slots, $reader->limit, $blob));
-        $this->channel->capabilities = $handshake->capabilities;
-        $session->announces = $handshake->capabilities['started'];
-        $session->controls->inbox = $handshake->capabilities['nested'] ? new Inbox() : null;
-        $session->limits->refs = $handshake->capabilities['blobs'];
-        $reader->blobLimit = $session->limits->refs ? $blob : null;
+        $session->answer($request, $handshake->result($this->app, $this->slots, $line, $blob));
+        $this->channel->setCapabilities($capabilities);
+        if ($capabilities['nested']) {
+            $session->controls->openInbox();
+        }
+        $session->limits->refs = $capabilities['blobs'];
+        $session->reader()->setLimits($line, $capabilities['blobs'] ? $blob : null);
         if ($handshake->pipes !== null) {
-            $reader->moveTo($handshake->pipes[0]);
-            $session->writer->stream = $handshake->pipes[1];
-            $reader->bulk = $session->writer->bulk = $handshake->bulk;
+            $session->reader()->moveTo(new Input($handshake->pipes[0], owned: true), $handshake->bulk);
+            $session->writer()->moveTo($handshake->pipes[1], $handshake->bulk);
         }
     }
 
-    private function start(mixed $args): void
+    /** @param bool $announces whether the capability `started` is in effect */
+    private function start(Request $request, mixed $args, bool $announces): void
     {
         $session = $this->session;
-        $this->starting = true;
+        $this->starter = $request;
         try {
             $this->isolation = $this->isolate ? new Isolation() : null;
             $this->app->start($args);
             if ($this->isolation !== null) {
-                $this->runner = new ForkRunner($session, $this->isolation, $this->guard);
+                $this->runner = new ForkRunner($session, $this->isolation, $this->guard, $announces);
                 $this->isolation->begin();
             } elseif ($this->slots > 1) {
-                $dispatch = fn (): bool => $this->dispatch($session->reader->drain());
+                $dispatch = fn () => $this->dispatch($session->reader()->drain());
                 $this->runner = new FiberRunner($session, $this->slots, $dispatch);
-            } else {
-                $this->direct = true;
             }
-            $session->upkeep = $this->isolate || $this->app->isThread() ? null : new Upkeep();
+            if (!$this->isolate && !$this->app->isThread()) {
+                $session->startUpkeep();
+            }
         } catch (\Throwable $error) {
-            $this->quit(Failure::startUp($error), Protocol::EXIT_START_FAILED);
+            $this->quit($request, Failure::startUp($error), Protocol::EXIT_START_FAILED);
         }
-        $this->channel->runner = $this->runner;
-        $this->starting = false;
+        $this->parser->setShapes(\array_column($this->app->methods(), 'shaped', 'name'));
+        $this->channel->setRunner($this->runner);
+        $this->starter = null;
+        $this->started = true;
     }
 
-    private function quit(Failure $failure, int $status): never
+    private function quit(Request $request, Failure $failure, int $status): never
     {
         Streams::log($failure->getMessage());
         $this->session->output->restore();
-        $this->runner->abandon($failure);
+        $this->session->abandon($request, $failure);
         FatalGuard::quit($status);
     }
 
     /** Only the host learns the exit status, so the crash is left for it to report, with the end of stderr. */
     private function reportExit(): void
     {
-        $this->app->interruptible = false;
-        $this->app->exiting = true;
+        $this->app->markExiting();
         $method = $this->runner->culprit();
-        if ((!$this->starting && $method === null) || $this->app->isThread()) {
+        if (($this->starter === null && $method === null) || $this->app->isThread()) {
             return;
         }
         $message = $this->session->describeExit($method === null ? 'a start-up hook' : "method $method");
@@ -279,11 +301,20 @@ final class Server
     /** @param array<string, mixed> $data */
     private function reportFatal(string $message, array $data): int
     {
-        $this->app->interruptible = false;
-        $this->session->writer->retiring = true;
-        $this->runner->abandon($this->starting
-            ? new Failure(Protocol::START_FAILED, "start-up failed: $message", $data)
-            : new Failure(Protocol::CRASHED, $message, $data));
-        return $this->starting ? Protocol::EXIT_START_FAILED : Protocol::EXIT_FATAL;
+        $this->app->setInterruptible(false);
+        $this->session->retire(null);
+        if ($this->starter !== null) {
+            $failure = new Failure(Protocol::START_FAILED, "start-up failed: $message", $data);
+            $this->session->abandon($this->starter, $failure);
+            return Protocol::EXIT_START_FAILED;
+        }
+        $failure = new Failure(Protocol::CRASHED, $message, $data);
+        // Decoding can exhaust memory.
+        $pending = $this->parser->takePending();
+        if ($pending !== null) {
+            $this->session->refuse($pending, $failure);
+        }
+        $this->runner->abandon($failure);
+        return Protocol::EXIT_FATAL;
     }
 }

@@ -4,9 +4,9 @@ declare(strict_types=1);
 
 namespace Wproto\Internal\Worker;
 
-use Wproto\Internal\Wire\Batch;
 use Wproto\Internal\Wire\Controls;
 use Wproto\Internal\Wire\Failure;
+use Wproto\Internal\Wire\Input;
 use Wproto\Internal\Wire\Limits;
 use Wproto\Internal\Wire\Payload;
 use Wproto\Internal\Wire\Protocol;
@@ -19,21 +19,18 @@ use Wproto\Internal\Wire\Writer;
 /** The state of one conversation with a host, and the rules for starting and answering a job in any mode. */
 final class Session
 {
-    public Reader $reader;
-    public Writer $writer;
     public readonly Controls $controls;
     public readonly Limits $limits;
     public readonly Title $title;
-    public ?Tickets $tickets = null;
+    private Reader $reader;
+    private Writer $writer;
+    private ?Tickets $tickets = null;
     /** Null until start-up has ended, and where no job follows another in one process. */
-    public ?Upkeep $upkeep = null;
-    /** The id, as JSON text, of the request that is being served and is owed a reply. */
-    public ?string $key = null;
-    public ?Batch $batch = null;
+    private ?Upkeep $upkeep = null;
     /** False while other jobs are running, whose output buffers and settings must be left alone. */
-    public bool $alone = true;
-    /** Whether the capability `started` is in effect. */
-    public bool $announces = false;
+    private bool $alone = true;
+    /** Whether the worker starts no more jobs, and says so in its replies. */
+    private bool $retiring = false;
 
     public function __construct(public readonly Application $app, public readonly Output $output)
     {
@@ -46,25 +43,51 @@ final class Session
         $this->controls = new Controls();
         $this->limits = new Limits();
         $this->title = new Title();
-        $this->reader = new Reader($in, \min(Protocol::DEFAULT_LINE, FatalGuard::affordableLine()), $this->controls);
-        $this->writer = new Writer($out, $this->limits);
+        $line = \min(Protocol::DEFAULT_LINE, FatalGuard::affordableLine());
+        $this->reader = new Reader(new Input($in), $line, $this->controls);
+        $this->writer = new Writer($out, $this->limits, exposed: true);
     }
 
-    /**
-     * Readies the process for a job and takes its ticket, or says why it cannot start. It can be asked twice.
-     *
-     * @param int $ticket the job's id, or 0 if it needs no ticket
-     */
-    public function admit(?Method $method, int $ticket): ?Failure
+    public function reader(): Reader
     {
-        $problem = $this->upkeep?->tidy($this->alone, $method);
+        return $this->reader;
+    }
+
+    public function writer(): Writer
+    {
+        return $this->writer;
+    }
+
+    /** In a fork, whose wire is the link to its parent. */
+    public function moveTo(Reader $reader, Writer $writer): void
+    {
+        $this->reader = $reader;
+        $this->writer = $writer;
+    }
+
+    public function useTickets(?Tickets $tickets): void
+    {
+        $this->tickets = $tickets;
+    }
+
+    public function startUpkeep(): void
+    {
+        $this->upkeep = new Upkeep();
+    }
+
+    public function setAlone(bool $alone): void
+    {
+        $this->alone = $alone;
+    }
+
+    /** Readies the process for a job and takes its ticket, or says why it cannot start. */
+    public function admit(Request $request): ?Failure
+    {
+        $problem = $this->upkeep?->tidy($this->alone, $request->method);
         if ($problem !== null) {
             $this->retireAfterJob($problem);
         }
-        if (
-            $this->writer->retiring || $this->app->terminated
-            || ($ticket > 0 && $this->tickets?->take($ticket) === false)
-        ) {
+        if ($this->retiring || ($request->ticketed && $this->tickets?->take((int) $request->id) === false)) {
             return new Failure(Protocol::NOT_STARTED, 'not started');
         }
         \clearstatcache();
@@ -72,20 +95,27 @@ final class Session
         return null;
     }
 
-    /** As admit(). */
-    public function admitRequest(Request $request): ?Failure
+    /** Answers a job that could not be decoded. It has that outcome only if its ticket is still there. */
+    public function refuse(Request $request, Failure $failure): void
     {
-        $needsTicket = \is_int($request->id) && !\str_starts_with($request->method, 'rpc.');
-        return $this->admit($this->app->methods[$request->method] ?? null, $needsTicket ? (int) $request->id : 0);
+        $started = $this->tickets?->take((int) $request->id) ?? true;
+        $this->abandon($request, $started ? $failure : new Failure(Protocol::NOT_STARTED, 'not started'));
     }
 
-    /** Puts the process in order while no job waits for that. */
+    /** Puts the process in order, as far as that is due, while no job waits for it. */
     public function rest(): void
     {
         $problem = $this->upkeep?->tidy($this->alone, null);
         if ($problem !== null) {
             $this->retireAfterJob($problem);
         }
+    }
+
+    /** Puts the process in order after the last job. */
+    public function finish(): void
+    {
+        $this->upkeep?->makeLookDue();
+        $this->rest();
     }
 
     /** What the caller is told of an exit or die in the application's code. */
@@ -97,61 +127,68 @@ final class Session
 
     public function isCancelled(?string $key): bool
     {
-        return $this->app->terminated || isset($this->controls->cancels[$key ?? '']);
-    }
-
-    public function settle(Request $request, string|Payload|Failure $outcome): void
-    {
-        $this->answer($request->key, $outcome, $request->batch);
+        return $this->app->isTerminated() || $this->controls->isCancelled($key ?? '');
     }
 
     /** Puts the process in order after application code, and writes the reply, if one is owed. */
-    public function answer(?string $key, string|Payload|Failure $outcome, ?Batch $batch = null): void
+    public function answer(Request $request, string|Payload|Failure $outcome): void
     {
-        $app = $this->app;
-        $left = \ob_get_level() !== $this->output->level && $this->alone ? $this->output->restore() : null;
-        if ($left !== null) {
-            $this->retireAfterJob("left $left");
+        if (\ob_get_level() !== $this->output->level && $this->alone) {
+            $this->restoreOutput();
         }
-        if ($app->unfit !== null) {
-            $this->retire($app->unfit);
-            $app->unfit = $app->hookError = null;
+        if ($this->app->unfit !== null) {
+            $this->retire($this->app->takeUnfitness());
         }
-        if ($app->terminated) {
-            $this->writer->retiring = true;
-        }
+        $key = $request->key;
+        $batch = $request->batch;
         if ($key !== null) {
-            $this->writer->reply($key, $outcome, $batch);
+            $this->writer->reply($key, $outcome, $batch, $this->retiring);
             if ($this->controls->claimed) {
                 $this->controls->forget($key);
             }
         }
-        $this->key = null;
-        if ($batch !== null && --$batch->open === 0) {
+        if ($batch !== null && $batch->countOff()) {
             $this->writer->endBatch($batch);
         }
     }
 
-    /** Answers for a process that is about to end, without waiting for the rest of a batch. */
-    public function abandon(?string $key, ?Batch $batch, Failure $failure): void
+    /** Answers a line from which no id can be read. */
+    public function reject(Failure $failure): void
     {
-        if ($key !== null) {
-            $this->writer->reply($key, $failure, $batch);
+        $this->writer->reply('null', $failure, null, $this->retiring);
+    }
+
+    /** Answers for a process that is about to end, without waiting for the rest of a batch. */
+    public function abandon(Request $request, Failure $failure): void
+    {
+        if ($request->key !== null) {
+            $this->writer->reply($request->key, $failure, $request->batch, $this->retiring);
         }
-        if ($batch !== null) {
-            $this->writer->endBatch($batch);
+        if ($request->batch !== null) {
+            $this->writer->endBatch($request->batch);
+        }
+    }
+
+    /** @param string|null $cause for the log, if it is the application's fault */
+    public function retire(?string $cause): void
+    {
+        $this->retiring = true;
+        if ($cause !== null) {
+            Streams::log("retiring, because $cause");
+            $this->upkeep = null;
+        }
+    }
+
+    private function restoreOutput(): void
+    {
+        $left = $this->output->restore();
+        if ($left !== null) {
+            $this->retireAfterJob("left $left");
         }
     }
 
     private function retireAfterJob(string $deed): void
     {
-        $this->retire("a job $deed; the last to start was of method {$this->app->method?->name}");
-    }
-
-    private function retire(string $cause): void
-    {
-        Streams::log("retiring, because $cause");
-        $this->writer->retiring = true;
-        $this->upkeep = null;
+        $this->retire("a job $deed; the last to start was of method {$this->app->lastMethod()}");
     }
 }

@@ -60,7 +60,7 @@ final class Tasks
             return false;
         }
         $this->owners[$job] = $job;
-        $this->methods[$job] = $this->app->method->name ?? '';
+        $this->methods[$job] = $this->app->lastMethod();
         return true;
     }
 
@@ -128,7 +128,7 @@ final class Tasks
         }
         unset($this->owners[$id], $this->members[$job][$id]);
         $stopping = isset($this->closing[$job]) || isset($this->cancelled[$job]);
-        if ($error === null || ($this->app->exclusive && !isset($this->closing[$job])) || Forks::inChild()) {
+        if ($error === null || ($this->app->isExclusive() && !isset($this->closing[$job])) || Forks::inChild()) {
             return false;
         }
         if (!$stopping || !$error instanceof CancelledException) {
@@ -142,7 +142,7 @@ final class Tasks
     {
         if ($this->needsChecks() && TimerHeap::now() >= $this->nextCheck) {
             $this->nextCheck = TimerHeap::now() + self::CHECK_INTERVAL / 2;
-            if ($this->app->channel->isCancelled($this->app->channel->current())) {
+            if ($this->app->channel()->isCancelled($this->app->channel()->current())) {
                 $this->cancel(0);
             }
         }
@@ -156,7 +156,7 @@ final class Tasks
     /** From the loop, after a step: whether it goes on in a child, which must not run the tasks of other jobs. */
     public function hasForked(): bool
     {
-        return !$this->app->exclusive && Forks::inChild();
+        return !$this->app->isExclusive() && Forks::inChild();
     }
 
     private function endLeftovers(int $job): void

@@ -7,7 +7,7 @@ namespace Wproto\Internal\Worker;
 /** Shows the running method in the process title. */
 final class Title
 {
-    public ?Method $shown = null;
+    public ?string $shown = null;
     private readonly ?string $command;
 
     public function __construct()
@@ -17,11 +17,14 @@ final class Title
             : null;
     }
 
-    public function show(?Method $method): void
+    public function show(?string $method): void
     {
-        if ($method !== $this->shown && $this->command !== null) {
-            \cli_set_process_title($method === null ? $this->command : "$this->command [$method->name]");
+        if ($method === $this->shown) {
+            return;
         }
         $this->shown = $method;
+        if ($this->command !== null) {
+            \cli_set_process_title($method === null ? $this->command : "$this->command [$method]");
+        }
     }
 }

@@ -14,9 +14,10 @@ use Wproto\Internal\Wire\Streams;
  */
 final class Upkeep
 {
-    /** How many jobs of a method must change nothing. */
-    private const TRIAL = 1000;
-    /** The time between looks at the working directory, and at everything. Each takes about 1% of that time. */
+    /** How many jobs of a method must change nothing: at first, and in a process where some job has made a change. */
+    private const FIRST_TRIAL = 100;
+    private const LATER_TRIAL = 1000;
+    /** The time between looks at the working directory, and at everything. Each takes under 1% of that time. */
     private const GLANCE_NANOS = 100_000;
     private const LOOK_NANOS = 4_000_000;
 
@@ -25,13 +26,15 @@ final class Upkeep
     private readonly array $streams;
     /** @var array<array-key, int> by method, its jobs since a change was last found */
     private array $tidyJobs = [];
-    /** The method of the last job, if it has passed its trial and there has been no look since. */
-    private ?Method $trusted = null;
+    /** The method of the last job, if it has passed its trial and there has been no glance since. */
+    private ?string $trusted = null;
+    private int $trial = self::FIRST_TRIAL;
     private string $lastMethod = '';
     /** @var array<string, true> the settings that have been warned of */
     private array $warned = [];
-    /** Whether a job has started since the last look. */
+    /** Whether a job has started since the last look, and since the last glance at the directory. */
     private bool $used = false;
+    private bool $usedSinceGlance = false;
     private int $nextGlance = 0;
     private int $nextLook = 0;
 
@@ -48,9 +51,9 @@ final class Upkeep
      * Puts the process in order as far as that is due, and says what it cannot undo.
      *
      * @param bool $alone false while jobs are running, whose settings must be left as they are
-     * @param Method|null $next the method of a job that is about to start
+     * @param string|null $next the method of a job that is about to start
      */
-    public function tidy(bool $alone, ?Method $next): ?string
+    public function tidy(bool $alone, ?string $next): ?string
     {
         // @mago-expect analysis:redundant-logical-operation(2),impossible-condition They can be closed.
         if (!\is_resource(\STDOUT) || !\is_resource(\STDERR) || !\is_resource(\STDIN)) {
@@ -71,17 +74,19 @@ final class Upkeep
 
     public function makeLookDue(): void
     {
-        $this->nextGlance = $this->nextLook = 0;
+        $this->nextGlance = 0;
+        $this->nextLook = 0;
     }
 
-    private function note(Method $method): void
+    private function note(string $method): void
     {
         $this->used = true;
-        $this->lastMethod = $method->name;
-        $jobs = $this->tidyJobs[$method->name] ?? 0;
-        $this->trusted = $jobs < self::TRIAL ? null : $method;
+        $this->usedSinceGlance = true;
+        $this->lastMethod = $method;
+        $jobs = $this->tidyJobs[$method] ?? 0;
+        $this->trusted = $jobs < $this->trial ? null : $method;
         if ($this->trusted === null) {
-            $this->tidyJobs[$method->name] = $jobs + 1;
+            $this->tidyJobs[$method] = $jobs + 1;
             $this->makeLookDue();
         }
     }
@@ -90,19 +95,21 @@ final class Upkeep
     {
         $now = (int) \hrtime(true);
         $this->nextGlance = $now + self::GLANCE_NANOS;
-        $moved = $this->state->hasChanged(ProcessState::DIRECTORY);
+        $moved = ($this->usedSinceGlance || !$alone) && $this->state->hasChanged(ProcessState::DIRECTORY);
         if (!$alone) {
             ProcessState::renewTimeLimit();
             return $moved ? 'changed ' . ProcessState::DIRECTORY . ' while jobs were running' : null;
         }
+        $this->usedSinceGlance = false;
+        $this->trusted = null;
         if (!$moved && $now < $this->nextLook) {
             return null;
         }
         $this->nextLook = $now + self::LOOK_NANOS;
         $this->used = false;
-        $this->trusted = null;
         foreach ($this->state->changes() as $name) {
             $this->tidyJobs = [];
+            $this->trial = self::LATER_TRIAL;
             $labels = $this->state->labels($name);
             $problem = $this->state->restore($name);
             if ($problem !== null) {

@@ -21,11 +21,27 @@ use Wproto\Internal\Wire\Streams;
 final class WireChannel implements Channel
 {
     /** @var array<string, bool> whether each capability is in effect */
-    public array $capabilities = [];
-    public int $logRank = Record::RANKS['info'];
+    private array $capabilities = [];
+    private int $logRank = Record::RANKS['info'];
 
-    public function __construct(private readonly Session $session, public Runner $runner)
+    public function __construct(private readonly Session $session, private Runner $runner)
     {
+    }
+
+    public function setRunner(Runner $runner): void
+    {
+        $this->runner = $runner;
+    }
+
+    public function setLogRank(int $rank): void
+    {
+        $this->logRank = $rank;
+    }
+
+    /** @param array<string, bool> $capabilities */
+    public function setCapabilities(array $capabilities): void
+    {
+        $this->capabilities = $capabilities;
     }
 
     public function current(): ?string
@@ -70,7 +86,7 @@ final class WireChannel implements Channel
         if (Forks::inChild()) {
             throw new \LogicException('this job belongs to the parent process, and a forked child cannot use it');
         }
-        $inbox = $this->session->controls->inbox ?? throw new \LogicException('this host does not run nested jobs');
+        $inbox = $this->session->controls->inbox() ?? throw new \LogicException('this host does not run nested jobs');
         return $key === null
             ? throw new \LogicException('a notification has no id, so it can start no nested job')
             : NestedTransport::client($this->session, $this, $inbox, $key);
@@ -88,10 +104,14 @@ final class WireChannel implements Channel
             return Items::collect($items, $session->limits, $check);
         }
         $head = "{\"jsonrpc\":\"2.0\",\"method\":\"rpc.item\",\"params\":{\"id\":$key,\"value\":";
-        $session->controls->claimed[$key] = true;
+        $session->controls->claim($key);
         Items::each($items, $check, function (mixed $item) use ($key, $head, $session, &$credit): void {
             $value = Json::value($item, $session->limits, 'item');
-            while ($credit <= 0 && ($credit += $session->controls->collect($key)) <= 0 && !$session->reader->ended) {
+            while ($credit <= 0) {
+                $credit += $session->controls->collect($key);
+                if ($credit > 0 || $session->reader()->hasEnded()) {
+                    break;
+                }
                 if ($this->pause($key, 1.0)) {
                     throw new CancelledException();
                 }
@@ -121,13 +141,12 @@ final class WireChannel implements Channel
     public function send(string $head, string|Payload $value, string $tail = '}'): int
     {
         $app = $this->session->app;
-        $interruptible = $app->interruptible;
-        $app->interruptible = false;
+        $interruptible = $app->setInterruptible(false);
         try {
-            return $this->session->writer->message($head, $value, $tail);
+            return $this->session->writer()->message($head, $value, $tail);
         } finally {
-            $app->interruptible = $interruptible;
-            if ($app->terminated) {
+            $app->setInterruptible($interruptible);
+            if ($app->isTerminated()) {
                 $app->terminate();
             }
         }
@@ -140,12 +159,11 @@ final class WireChannel implements Channel
             return $this->session->isCancelled($key);
         }
         $app = $this->session->app;
-        $interruptible = $app->interruptible;
-        $app->interruptible = false;
+        $interruptible = $app->setInterruptible(false);
         if (!$this->session->isCancelled($key)) {
             $this->runner->listen($key, $seconds);
         }
-        $app->interruptible = $interruptible;
+        $app->setInterruptible($interruptible);
         return $this->session->isCancelled($key);
     }
 }
