@@ -29,9 +29,10 @@ final class Json
         $flattener = null;
         try {
             // Most results are one level of scalars, which this tells with no call.
-            foreach (\is_array($value) ? $value : [$value] as $member) {
+            $members = \is_array($value) ? $value : [$value];
+            foreach ($members as $member) {
                 if (\is_array($member) || \is_object($member)) {
-                    $flattener = Flattener::isFlat([$value]) ? null : new Flattener($depth, $limits->refs);
+                    $flattener = Flattener::isFlat($members) ? null : new Flattener($depth, $limits->refs);
                     $value = $flattener === null ? $value : $flattener->flatten($value);
                     break;
                 }
