@@ -14,11 +14,7 @@ import (
 // job is stopped as [Runner] describes.
 func Call[T any](ctx context.Context, r Runner, method string, params any, opts ...Option) (result T, err error) {
 	s := apply(method, opts)
-	req, err := s.request(params)
-	var job *Job
-	if err == nil {
-		job, err = r.Submit(ctx, req)
-	}
+	job, err := s.submit(ctx, r, params)
 	if err == nil && s.callbacks != nil {
 		job.Updates(ctx)(func(u Update) bool { s.callbacks.deliver(u); return true })
 		err = ctx.Err() // the job may have completed, but some of its updates were not delivered
@@ -26,29 +22,22 @@ func Call[T any](ctx context.Context, r Runner, method string, params any, opts 
 	if err != nil {
 		return result, cmp.Or(ctx.Err(), err)
 	}
-	result, err = collect[T](ctx, r, job, req, params)
+	result, err = decode[T](ctx, job, decodeMode(r, job))
 	if err != nil {
 		return result, cmp.Or(ctx.Err(), err)
 	}
 	return result, nil
 }
 
-// private is a Controller that can tell when no one but the caller of r's Submit has seen its job or the request.
+// private is a job's controller that can tell when no one but the caller of r's Submit has seen the job.
 type private interface{ Private(r Runner) bool }
 
-// collect is Result for a job that Call submitted. If no one else can see the blobs, it spares copying them.
-func collect[T any](ctx context.Context, r Runner, job *Job, req Request, params any) (T, error) {
-	outcome, err := job.Wait(ctx)
-	if p, ok := job.control.(private); err != nil || outcome.Error != nil || !ok || !p.Private(r) {
-		return Result[T](ctx, job)
+// decodeMode lets Call hand over a result's blobs uncopied, if no one else can see them.
+func decodeMode(r Runner, job *Job) jsonx.Mode {
+	if p, ok := job.state().Control().(private); ok && p.Private(r) {
+		return jsonx.Take
 	}
-	result, err := decode[T](ctx, job, jsonx.Take)
-	if _, callers := params.(Payload); !callers {
-		_, sent := req.Params.Parts()
-		_, received := outcome.Result.Parts()
-		jsonx.Recycle(sent, received)
-	}
-	return result, err
+	return 0
 }
 
 // Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.
@@ -79,7 +68,7 @@ func decode[T any](ctx context.Context, job *Job, mode jsonx.Mode) (T, error) {
 	if outcome.Error != nil {
 		return result, outcome.Error
 	}
-	if data, blobs := outcome.Result.Parts(); len(blobs) > 0 {
+	if data, blobs := jsonx.Doc(outcome.Result).Parts(); len(blobs) > 0 {
 		err = jsonx.UnmarshalBlobs(data, blobs, &result, mode)
 	} else {
 		err = outcome.Result.Decode(&result)

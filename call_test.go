@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/runner"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -28,7 +29,7 @@ type manual struct {
 }
 
 type manualJob struct {
-	wproto.Driver
+	runner.Driver
 	req wproto.Request
 	ctx context.Context
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/wproto/wproto/protocol"
@@ -72,61 +71,45 @@ func (c *callbacks) attend(job *Job) *Job {
 	if c == nil || job == nil {
 		return job
 	}
-	d := &attended{}
-	d.Init(job.id, job.Times().Submitted, d)
-	d.SetID(job.name)
-	d.job.follows.Store(job)
+	a := &attended{inner: job}
+	a.InitAs(job.state(), a)
 	deliver := func(u Update) {
-		if !d.job.ended.Load() {
+		if !a.Finished() {
 			c.deliver(u)
-			d.delivered.Add(1)
+			a.delivered.Add(1)
 		}
 	}
-	job.Subscribe(deliver, func() { d.finishAs(job, job.outcome) })
-	job.whenDone(func() {
-		if status := job.outcome.Status(); status == Cancelled || status == TimedOut {
-			d.hurry()
+	job.state().Subscribe(deliver, func() { a.finishAs(job, job.outcome()) })
+	job.state().WhenDone(func() {
+		if status := job.Status(); status == Cancelled || status == TimedOut {
+			a.limitCallbacks()
 		}
 	})
-	return d.Job()
+	return a.job()
 }
 
 // attended is a job with callbacks.
 type attended struct {
 	standIn
+	inner     *Job
 	delivered atomic.Uint64
 }
 
-func (d *attended) Cancel() {
-	d.standIn.Cancel()
-	d.job.follows.Load().whenDone(d.hurry)
+func (a *attended) Cancel() {
+	a.inner.Cancel()
+	a.inner.state().WhenDone(a.limitCallbacks)
 }
 
-// hurry ends the job as soon as a callback has been stuck for callbackGrace.
-func (d *attended) hurry() {
-	job, before := d.job.follows.Load(), d.delivered.Load()
+// limitCallbacks ends the job as soon as a callback has been stuck for callbackGrace.
+func (a *attended) limitCallbacks() {
+	before := a.delivered.Load()
 	timer := time.AfterFunc(callbackGrace, func() {
-		if d.delivered.Load() != before {
-			d.hurry()
+		if a.delivered.Load() != before {
+			a.limitCallbacks()
 			return
 		}
 		cut := &Error{Code: protocol.CodeCancelled, Message: "job cancelled before its callbacks had returned"}
-		d.finishAs(job, Outcome{Error: cmp.Or(job.outcome.Error, cut)})
+		a.finishAs(a.inner, Outcome{Error: cmp.Or(a.inner.outcome().Error, cut)})
 	})
-	d.job.whenDone(func() { timer.Stop() })
-}
-
-// standIn is a job that stands for the one that it follows.
-type standIn struct{ Driver }
-
-func (d *standIn) Cancel()                         { d.job.follows.Load().Cancel() }
-func (d *standIn) Signal(sig syscall.Signal) error { return d.job.follows.Load().Signal(sig) }
-func (d *standIn) Assist()                         { d.job.follows.Load().control.Assist() }
-
-func (d *standIn) finishAs(last *Job, outcome Outcome) {
-	if pid := last.PID(); pid != 0 {
-		d.Start(pid, last.Times().Started)
-	}
-	d.Linger(last.Stopped())
-	d.Finish(outcome, time.Now())
+	a.WhenDone(func() { timer.Stop() })
 }

@@ -2,6 +2,7 @@ package wproto
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/wproto/wproto/protocol"
@@ -54,15 +55,17 @@ type Error struct {
 
 	NotStarted bool `json:"not_started,omitempty"` // the job was stopped before it began
 
-	data []byte // error.data as it came, if the error did
+	Data json.RawMessage `json:"-"` // the reply's error.data exactly as it came, which the fields above were read from
 }
 
 // Error returns the message.
 func (e *Error) Error() string { return e.Message }
 
 // Status returns the status that the code stands for.
-func (e *Error) Status() Status {
-	switch e.Code {
+func (e *Error) Status() Status { return statusOf(e.Code) }
+
+func statusOf(code int) Status {
+	switch code {
 	case protocol.CodeCrashed:
 		return Crashed
 	case protocol.CodeTimeout:
@@ -76,32 +79,35 @@ func (e *Error) Status() Status {
 	return Failed
 }
 
+// targetCodes has a code for each target of errors.Is, the causes before the statuses.
+var targetCodes = []struct {
+	target error
+	code   int
+	status bool // every code with the same status matches too
+}{
+	{ErrMethodNotFound, protocol.CodeMethodNotFound, false},
+	{ErrInvalidParams, protocol.CodeInvalidParams, false},
+	{ErrTooLarge, protocol.CodeTooLarge, false},
+	{ErrTooLarge, protocol.CodeResultTooLarge, false},
+	{ErrQueueFull, protocol.CodeQueueFull, false},
+	{ErrClosed, protocol.CodeClosed, false},
+	{ErrNoWorker, protocol.CodeNoWorker, false},
+	{ErrFailed, protocol.CodeHandler, true},
+	{ErrCrashed, protocol.CodeCrashed, true},
+	{ErrTimeout, protocol.CodeTimeout, true},
+	{context.DeadlineExceeded, protocol.CodeTimeout, true},
+	{ErrCancelled, protocol.CodeCancelled, true},
+	{context.Canceled, protocol.CodeCancelled, true},
+	{ErrRejected, protocol.CodeUnavailable, true},
+}
+
 // Is matches this package's Err values. A timeout also matches [context.DeadlineExceeded], and a cancellation
 // [context.Canceled].
 func (e *Error) Is(target error) bool {
-	switch target {
-	case ErrFailed:
-		return e.Status() == Failed
-	case ErrCrashed:
-		return e.Status() == Crashed
-	case ErrTimeout, context.DeadlineExceeded:
-		return e.Status() == TimedOut
-	case ErrCancelled, context.Canceled:
-		return e.Status() == Cancelled
-	case ErrRejected:
-		return e.Status() == Rejected
-	case ErrMethodNotFound:
-		return e.Code == protocol.CodeMethodNotFound
-	case ErrInvalidParams:
-		return e.Code == protocol.CodeInvalidParams
-	case ErrTooLarge:
-		return e.Code == protocol.CodeTooLarge || e.Code == protocol.CodeResultTooLarge
-	case ErrQueueFull:
-		return e.Code == protocol.CodeQueueFull
-	case ErrClosed:
-		return e.Code == protocol.CodeClosed
-	case ErrNoWorker:
-		return e.Code == protocol.CodeNoWorker
+	for _, c := range targetCodes {
+		if c.target == target && (c.code == e.Code || c.status && statusOf(c.code) == e.Status()) {
+			return true
+		}
 	}
 	return false
 }

@@ -63,7 +63,8 @@ func runMap[R, P any](ctx context.Context, r Runner, s settings, params iter.Seq
 			w.cut.Store(true)
 			break
 		}
-		if w.release(next); !yield(next.index, result, err) {
+		w.release(next)
+		if !yield(next.index, result, err) {
 			return
 		}
 	}
@@ -132,16 +133,19 @@ func (w *window) asDone(ctx context.Context, yield func(slot) bool) {
 		}
 		select {
 		case next, ok := <-more:
-			if open = ok; !ok {
+			if !ok {
+				open = false
 				continue
 			}
-			if watched++; next.err != nil {
+			watched++
+			if next.err != nil {
 				done <- next
 			} else {
-				next.job.whenDone(func() { done <- next })
+				next.job.state().WhenDone(func() { done <- next })
 			}
 		case next := <-done:
-			if watched--; !yield(next) {
+			watched--
+			if !yield(next) {
 				return
 			}
 		case <-ctx.Done():

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,60 +38,5 @@ func TestAnErrorMatchesItsOwnTargetsAndNoOthers(t *testing.T) {
 		var e *wproto.Error
 		require.ErrorAs(t, err, &e)
 		assert.Equal(t, code, e.Code)
-	}
-}
-
-func overTheWire(t *testing.T, outcome wproto.Outcome) wproto.Outcome {
-	t.Helper()
-	reply := outcome.Reply()
-	reply.ID = protocol.IntID(1)
-	parsed, fault := protocol.Parse(reply.Append(nil))
-	require.Nil(t, fault)
-	return wproto.OutcomeOf(parsed)
-}
-
-func TestAnOutcomeSurvivesTheWire(t *testing.T) {
-	payload, err := protocol.Encode(map[string]int64{"n": math.MaxInt64})
-	require.NoError(t, err)
-	for _, outcome := range []wproto.Outcome{
-		{Result: payload},
-		{Error: &wproto.Error{Code: 1, Message: "bare"}},
-		{Error: &wproto.Error{Code: protocol.CodeCrashed, PID: 7, ExitCode: new(0), Signal: "SIGKILL", Stderr: "a\nb"}},
-		{Error: &wproto.Error{Code: protocol.CodeTimeout, NotStarted: true}},
-		{Error: &wproto.Error{
-			Code: protocol.CodeHandler, Message: "m", Type: "T", File: "f", Line: 3, Trace: "t", Param: "p", Permanent: true,
-			Details: payload, Cause: &wproto.Error{Code: protocol.CodeCrashed, Message: "inner", Cause: &wproto.Error{Message: "root"}},
-		}},
-	} {
-		assert.EqualExportedValues(t, outcome, overTheWire(t, outcome))
-		assert.Equal(t, outcome.Reply(), overTheWire(t, outcome).Reply())
-	}
-}
-
-func TestAnyErrorCanBeSent(t *testing.T) {
-	e := &wproto.Error{Code: 1, Message: "bad \xff", Trace: strings.Repeat("é", 40_000)}
-	e.Cause = e
-	got := overTheWire(t, wproto.Outcome{Error: e}).Error
-	assert.Equal(t, "bad \uFFFD", got.Message)
-	assert.True(t, strings.HasSuffix(got.Trace, "more bytes)"))
-	assert.Equal(t, got.Message, got.Cause.Message)
-	assert.Equal(t, "bad \xff", e.Message, "the original is untouched")
-}
-
-func TestErrorDataOfAnotherFormBecomesDetails(t *testing.T) {
-	for _, data := range []string{`"text"`, `[1]`, `{"order":7}`, `{"line":"seven"}`, `{"code":5,"message":"inner"}`, `{"details":"d","after":3}`} {
-		e := wproto.OutcomeOf(protocol.Message{Error: &protocol.Error{Code: 1, Message: "m", Data: []byte(data)}}).Error
-		assert.Equal(t, data, e.Details.String())
-		assert.Equal(t, 1, e.Code)
-		assert.Equal(t, "m", e.Message)
-	}
-}
-
-func TestErrorDataIsPassedOnAsItCame(t *testing.T) {
-	for _, data := range []string{`"text"`, `{}`, `{"line":0,"Type":"x"}`, `{"details":"d","after":1.0}`, `{"cause":{"x":1}}`} {
-		outcome := wproto.OutcomeOf(protocol.Message{Error: &protocol.Error{Code: 1, Message: "m", Data: []byte(data)}})
-		assert.Equal(t, data, string(overTheWire(t, outcome).Reply().Error.Data))
-		outcome.Error.Permanent = true
-		assert.True(t, overTheWire(t, outcome).Error.Permanent, "a change is not lost")
 	}
 }

@@ -102,32 +102,31 @@ func (r *retrier) Submit(ctx context.Context, req Request) (*Job, error) {
 		}
 		try = rejectedJob(e)
 	}
-	j.Init(try.id, try.Times().Submitted, j)
-	j.SetID(try.name)
-	j.req.ID = cmp.Or(req.ID, try.name)
+	j.InitAs(try.state(), j)
+	j.req.ID = cmp.Or(req.ID, j.Name())
 	j.watch(ctx, try)
-	return j.Job(), nil
+	return j.job(), nil
 }
 
 func rejectedJob(e *Error) *Job {
-	d := new(Driver)
+	d := new(jobState)
 	d.Init(0, time.Now(), ended{})
 	d.Finish(Outcome{Error: e}, time.Now())
-	return d.Job()
+	return (*Job)(d)
 }
 
 // watch has the job follow a try.
 func (j *retried) watch(ctx context.Context, try *Job) {
-	j.job.follows.Store(try)
-	try.redirect(&j.job)
-	try.whenDone(func() {
+	j.Follow(try.state())
+	try.state().Redirect(&j.jobState)
+	try.state().WhenDone(func() {
 		outcome, _ := try.Outcome()
 		e := outcome.Error
 		if e != nil && !e.NotStarted && e.Status() != Rejected {
 			j.ran = e
 		}
 		j.mu.Lock()
-		again := !j.cancelled && j.allows(e, j.tries) && !try.streamed()
+		again := !j.cancelled && j.allows(e, j.tries) && !try.state().Streamed()
 		j.mu.Unlock()
 		if again {
 			go j.again(ctx, try)
@@ -140,7 +139,8 @@ func (j *retried) watch(ctx context.Context, try *Job) {
 func (j *retried) again(ctx context.Context, last *Job) {
 	tryCtx, stop := context.WithCancel(ctx)
 	j.mu.Lock()
-	if j.stopWait = stop; j.cancelled {
+	j.stopWait = stop
+	if j.cancelled {
 		stop()
 	}
 	j.mu.Unlock()
@@ -152,7 +152,7 @@ func (j *retried) again(ctx context.Context, last *Job) {
 	case <-time.After(j.wait(j.tries)):
 	case <-j.Closed():
 		stop()
-		j.end(last, last.outcome)
+		j.end(last, last.outcome())
 		return
 	case <-tryCtx.Done():
 	}
@@ -182,10 +182,10 @@ func (j *retried) again(ctx context.Context, last *Job) {
 		}
 		try = rejectedJob(e)
 	}
-	try.whenDone(stop)
+	try.state().WhenDone(stop)
 	j.mu.Lock()
 	j.stopWait = nil
-	j.job.follows.Store(try)
+	j.Follow(try.state())
 	cancelled := j.cancelled
 	j.mu.Unlock()
 	if cancelled {

@@ -32,12 +32,14 @@ func Stream[T any](ctx context.Context, r Runner, method string, params any, opt
 				yield(none, fmt.Errorf("an item cannot be decoded: %w", err))
 				return
 			}
-			if streamed = true; !yield(item, nil) {
+			streamed = true
+			if !yield(item, nil) {
 				return
 			}
 		}
 		var items []T
-		if err = ctx.Err(); err == nil && streamed {
+		err = ctx.Err()
+		if err == nil && streamed {
 			_, err = Result[Payload](ctx, job)
 		} else if err == nil {
 			items, err = Result[[]T](ctx, job)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -114,7 +115,7 @@ func (s *session) expectOutput(id int, method, params, stdout, stderr string) {
 		if m.is(reply) {
 			break
 		}
-		var chunk struct{ Params protocol.OutputParams }
+		var chunk struct{ Params wire.OutputParams }
 		if !s.has(protocol.CapPool) || !m.is(fmt.Sprintf(`{"method":"rpc.output","params":{"id":%d}}`, id)) || json.Unmarshal([]byte(m.line), &chunk) != nil {
 			s.fail(reply, m.line)
 		}

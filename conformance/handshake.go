@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -19,7 +20,7 @@ func (s *session) offer(names []string, overrides string) []string {
 	}
 	text, _ := json.Marshal(params) // all of it is JSON
 	s.send(request(1, protocol.MethodInitialize, string(text)))
-	var sent protocol.Hello
+	var sent wire.Hello
 	_ = json.Unmarshal(text, &sent)
 	s.lineLimit = sent.Limits.Line
 	return sent.Capabilities
@@ -27,7 +28,7 @@ func (s *session) offer(names []string, overrides string) []string {
 
 // accept takes the handshake's result, and follows the wire if it moves.
 func (s *session) accept(m *message) {
-	var reply struct{ Result protocol.Welcome }
+	var reply struct{ Result wire.Welcome }
 	if err := json.Unmarshal([]byte(m.line), &reply); err != nil {
 		s.failUnder("INIT-1", "the members of a handshake's result, each of its type", m.line)
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -31,8 +32,8 @@ var capabilities = append([]string{
 type suite struct {
 	spec    proc.Spec
 	timeout time.Duration
-	plain   bool             // the worker refused the handshake
-	welcome protocol.Welcome // its answer to an offer of everything
+	plain   bool         // the worker refused the handshake
+	welcome wire.Welcome // its answer to an offer of everything
 }
 
 // Run checks a worker, with a fresh process for each case. It blocks until every case has ended and its process has

@@ -11,6 +11,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/wproto/wproto/internal/frame"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -32,7 +34,7 @@ type session struct {
 	proc   *process
 	err    error // from starting the process
 
-	welcome   protocol.Welcome
+	welcome   wire.Welcome
 	calls     uint64
 	asked     []int64 // the ids of the worker's own requests
 	optional  string  // the test method that the case uses and a worker may lack, if any
@@ -100,7 +102,7 @@ func (s *session) worker() *process {
 func (s *session) restart() {
 	s.note("a new process")
 	s.worker().stop()
-	s.proc, s.welcome = nil, protocol.Welcome{}
+	s.proc, s.welcome = nil, wire.Welcome{}
 }
 
 func (s *session) fail(expected, got string) {
@@ -174,7 +176,7 @@ func (s *session) silence() {
 		}
 		return p.exit != nil
 	})
-	if s.clause = clause; protocol.IsMessage(p.received[p.out]) {
+	if s.clause = clause; frame.IsMessage(p.received[p.out]) {
 		s.failUnder("FRAME-1", "a whole message that ends in LF", string(p.received[p.out]))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
+	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -85,7 +86,7 @@ func (s *session) poll() *message {
 			return nil
 		}
 		batch := bytes.HasPrefix(line, []byte("[")) && json.Valid(line)
-		if len(bytes.TrimSpace(line)) > 0 && (batch || p.out != 1 || protocol.IsMessage(line)) {
+		if len(bytes.TrimSpace(line)) > 0 && (batch || p.out != 1 || frame.IsMessage(line)) {
 			if m := s.take(line, rest); m == nil || !s.withdraws(m) {
 				return m
 			}

@@ -1,4 +1,4 @@
-// Package protocol holds wproto's messages, codes and framing, as docs/spec.md defines them. Programs that only
+// Package protocol holds wproto's codes, limits and payloads, as docs/spec.md defines them. Programs that only
 // run jobs or write handlers do not need it.
 package protocol
 

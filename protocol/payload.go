@@ -4,21 +4,10 @@ import "github.com/wproto/wproto/internal/jsonx"
 
 // Payload is a job's params or result in encoded form. It is immutable and always valid, so it can be relayed without
 // another look. The zero Payload is absent, and reads as null.
-type Payload struct {
-	json  []byte
-	blobs []Blob
-}
-
-// Blob is binary data in a payload. On the wire, a string equal to its Ref stands for it.
-type Blob = jsonx.Blob
+type Payload jsonx.Doc
 
 func init() {
-	jsonx.SetCarrier(Payload.Parts, func(json []byte, blobs []Blob) Payload {
-		if len(blobs) == 0 {
-			blobs = nil
-		}
-		return Payload{json, blobs}
-	})
+	jsonx.SetCarrier(Payload.parts, func(json []byte, blobs []jsonx.Blob) Payload { return Payload(jsonx.NewDoc(json, blobs)) })
 }
 
 // Encode encodes v as encoding/json would, except that it refuses strings that are not UTF-8 and structs with only
@@ -35,7 +24,7 @@ func Encode(v any) (Payload, error) {
 	if err != nil {
 		return Payload{}, err
 	}
-	return Payload{data, blobs}, nil
+	return Payload(jsonx.NewDoc(data, blobs)), nil
 }
 
 // Decode stores the payload in the value that v points to, as encoding/json would. It also reads [] as an empty map or
@@ -46,28 +35,15 @@ func (p Payload) Decode(v any) error {
 		*target = p
 		return nil
 	}
-	return jsonx.UnmarshalBlobs(p.raw(), p.blobs, v, 0)
+	data, blobs := p.parts()
+	return jsonx.UnmarshalBlobs(data, blobs, v, 0)
 }
 
 // JSON returns the payload as one line of JSON, with its blobs in base64. The caller must not change it.
-func (p Payload) JSON() []byte { return p.Inline().raw() }
-
-// Inline returns the payload with its blobs in base64.
-func (p Payload) Inline() Payload { return Payload{json: jsonx.Inline(p.json, p.blobs)} }
-
-// Parts returns the payload as it travels: JSON with refs, and the blobs that they stand for. The caller must not
-// change either.
-func (p Payload) Parts() ([]byte, []Blob) { return p.raw(), p.blobs }
-
-func (p Payload) raw() []byte {
-	if p.json == nil {
-		return []byte("null")
-	}
-	return p.json
-}
+func (p Payload) JSON() []byte { return jsonx.Inline(p.parts()) }
 
 // Size returns the number of bytes that the payload holds: 0 if it is absent.
-func (p Payload) Size() int { return len(p.json) + jsonx.TotalSize(p.blobs) }
+func (p Payload) Size() int { return jsonx.Doc(p).Size() }
 
 // String returns the payload's JSON.
 func (p Payload) String() string { return string(p.JSON()) }
@@ -76,13 +52,10 @@ func (p Payload) String() string { return string(p.JSON()) }
 func (p Payload) MarshalJSON() ([]byte, error) { return p.JSON(), nil }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (p *Payload) UnmarshalJSON(data []byte) (err error) {
-	p.blobs = nil
-	p.json, err = jsonx.Marshal(Payload{json: data}) // checks and compacts
+func (p *Payload) UnmarshalJSON(data []byte) error {
+	compact, err := jsonx.Marshal(Payload(jsonx.NewDoc(data, nil))) // which also checks it
+	*p = Payload(jsonx.NewDoc(compact, nil))
 	return err
 }
 
-// structured reports whether the payload can serve as params.
-func (p Payload) structured() bool {
-	return len(p.json) == 0 || p.json[0] == '{' || p.json[0] == '[' || p.json[0] == 'n'
-}
+func (p Payload) parts() ([]byte, []jsonx.Blob) { return jsonx.Doc(p).Parts() }

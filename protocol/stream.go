@@ -40,7 +40,7 @@ func (s *ObjectStream) ReadObject(v any) error {
 		if err != nil {
 			return err
 		}
-		if IsMessage(line) {
+		if frame.IsMessage(line) {
 			return json.Unmarshal(line, v)
 		}
 	}

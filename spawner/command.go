@@ -13,8 +13,9 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/runner"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -26,7 +27,7 @@ const commandID = 1
 type command struct {
 	wproto.Command
 	input  *wproto.Input
-	job    *wproto.Driver
+	job    *runner.Driver
 	output bool // it is the job's own
 
 	mu        sync.Mutex
@@ -38,7 +39,7 @@ type command struct {
 
 func parseCommand(req *wproto.Request) (*wproto.Command, *wproto.Error) {
 	var c wproto.Command
-	data, blobs := req.Params.Parts()
+	data, blobs := wire.Parts(req.Params)
 	err := jsonx.UnmarshalBlobs(data, blobs, &c, jsonx.Known)
 	if err == nil && (len(c.Args) == 0 || c.Args[0] == "") {
 		err = errors.New("args must name a program")
@@ -47,7 +48,7 @@ func parseCommand(req *wproto.Request) (*wproto.Command, *wproto.Error) {
 		err = errors.New("it has no terminal to resize")
 	}
 	if err := cmp.Or(err, checkEnv(c.Env)); err != nil {
-		return nil, peer.Errorf(protocol.CodeInvalidParams, "invalid params for a command: %v", err)
+		return nil, wire.Errorf(protocol.CodeInvalidParams, "invalid params for a command: %v", err)
 	}
 	return &c, nil
 }
@@ -146,7 +147,7 @@ func (c *command) execute(cfg *Config, notes *notes, started func(pid int)) wpro
 }
 
 func (c *command) refused(err error) wproto.Outcome {
-	e := peer.Errorf(protocol.CodeUnavailable, "command %q did not start: %v", c.Args[0], proc.NameLimit(err))
+	e := wire.Errorf(protocol.CodeUnavailable, "command %q did not start: %v", c.Args[0], proc.NameLimit(err))
 	switch {
 	case proc.Exhausted(err):
 		e.Code = protocol.CodeNoWorker

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/proc/terminal"
 )
 
 // commandIO is a command's stdin, stdout and stderr.
@@ -51,7 +52,7 @@ func (c *command) connect(notes *notes) (*commandIO, error) {
 func (s *commandIO) open(c *command, live io.Reader) (ours []int, err error) {
 	const read, write = 0, 1
 	if s.terminal {
-		out, in, theirs, err := proc.Terminal(c.Terminal.Rows, c.Terminal.Cols)
+		out, in, theirs, err := terminal.Open(c.Terminal.Rows, c.Terminal.Cols)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +67,7 @@ func (s *commandIO) open(c *command, live io.Reader) (ours []int, err error) {
 	s.toClose = slices.Clone(s.theirs[:])
 	if file, ok := live.(*os.File); ok && len(c.Stdin) == 0 {
 		if fd, err := proc.Dup(file); err == nil {
-			if s.toClose = append(s.toClose, fd); proc.Shareable(fd) {
+			if s.toClose = append(s.toClose, fd); terminal.Shareable(fd) {
 				s.theirs[0], live = fd, nil
 			}
 		}
@@ -110,7 +111,7 @@ func (s *commandIO) followSize() {
 			if !ok {
 				return
 			}
-			s.stdin.Resize(size.Rows, size.Cols)
+			s.stdin.Control(func(fd int) { terminal.Resize(fd, size.Rows, size.Cols) })
 		case <-s.ended:
 			return
 		}

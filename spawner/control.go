@@ -9,7 +9,7 @@ import (
 	"github.com/wproto/wproto/internal/proc"
 )
 
-// Signal implements wproto.Controller.
+// Signal implements job.Controller.
 func (h *handle) Signal(sig syscall.Signal) error {
 	if proc.ChildrenIgnore(sig) {
 		return fmt.Errorf("this program ignores signal %d, and so do the processes that it starts", sig)

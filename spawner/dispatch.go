@@ -7,7 +7,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -144,7 +145,7 @@ func (s *scheduler) begin(m *member, t *task) {
 }
 
 // replied takes a batch of replies from m, and returns how long its next ones can be left to gather.
-func (s *scheduler) replied(m *member, replies []peer.Reply) time.Duration {
+func (s *scheduler) replied(m *member, replies []conn.Reply) time.Duration {
 	s.lock()
 	defer s.unlock()
 	sample := min(s.now.Sub(m.lastReply)/time.Duration(len(replies)), 2*horizon)
@@ -167,11 +168,11 @@ func (s *scheduler) replied(m *member, replies []peer.Reply) time.Duration {
 	return 0
 }
 
-func (s *scheduler) reply(m *member, r *peer.Reply) {
+func (s *scheduler) reply(m *member, r *conn.Reply) {
 	switch i := m.find(r.ID); {
 	case i < 0:
 		m.owed--
-	case r.NotStarted():
+	case r.Outcome.Error != nil && r.Outcome.Error.Code == protocol.CodeNotStarted:
 		t := m.remove(i)
 		var loss *wproto.Error
 		if m.state == serving && (!r.Retire || m.served == 0) { // or a worker that runs nothing would get it for ever
@@ -276,7 +277,6 @@ func (s *scheduler) requeue(t *task, loss *wproto.Error) {
 		t.strikes++
 	}
 	t.running = false
-	t.resent.Store(true)
 	t.Unstart()
 	switch {
 	case t.done:
@@ -288,7 +288,7 @@ func (s *scheduler) requeue(t *task, loss *wproto.Error) {
 	case t.req.QueueTimeout > 0 && s.now.Sub(t.submitted()) >= t.req.QueueTimeout:
 		s.finish(t, wproto.Outcome{Error: waitedTooLong(t)})
 	case t.returns > mostReturns:
-		e := peer.Errorf(protocol.CodeNoWorker, "the job was taken back %d times before a worker had read it", mostReturns)
+		e := wire.Errorf(protocol.CodeNoWorker, "the job was taken back %d times before a worker had read it", mostReturns)
 		s.finish(t, wproto.Outcome{Error: e})
 	case t.strikes > 1:
 		e := *loss

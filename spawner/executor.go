@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -21,7 +21,7 @@ type executor interface {
 	attach(onStall func(wireID uint64), onRequest func(parent uint64, req wproto.Request) (*wproto.Job, error))
 	// run delivers replies until the worker has died, and returns the outcome of any job that it was running. deliver
 	// returns how long the next replies can wait to be read.
-	run(deliver func([]peer.Reply) time.Duration) *wproto.Error
+	run(deliver func([]conn.Reply) time.Duration) *wproto.Error
 	// release frees what is left after run. It is called with the scheduler's lock held.
 	release()
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/internal/testkit"
 	"github.com/wproto/wproto/protocol"
 )
@@ -57,7 +57,7 @@ func (r *rig) launch(context.Context) (executor, error) {
 	if r.launches = append(r.launches, time.Since(r.epoch)); r.failing {
 		return nil, errors.New("no database")
 	}
-	f := &fake{rig: r, replies: make(chan peer.Reply), dead: make(chan struct{})}
+	f := &fake{rig: r, replies: make(chan conn.Reply), dead: make(chan struct{})}
 	f.die = sync.OnceFunc(func() { close(f.dead) })
 	f.about = traits{pid: -1 - len(r.workers), slots: r.slots, room: 1 << 15, limits: r.s.cfg.Limits}
 	r.workers = append(r.workers, f)
@@ -99,7 +99,7 @@ type step struct {
 type fake struct {
 	rig     *rig
 	about   traits
-	replies chan peer.Reply
+	replies chan conn.Reply
 	dead    chan struct{}
 	die     func()
 
@@ -121,11 +121,11 @@ func (*fake) release()                        {}
 func (f *fake) cancel(uint64)                 { f.note("cancel") }
 func (f *fake) closeInput()                   { f.note("close") }
 
-func (f *fake) run(deliver func([]peer.Reply) time.Duration) *wproto.Error {
+func (f *fake) run(deliver func([]conn.Reply) time.Duration) *wproto.Error {
 	for {
 		select {
 		case reply := <-f.replies:
-			deliver([]peer.Reply{reply})
+			deliver([]conn.Reply{reply})
 		case <-f.dead:
 			return &wproto.Error{Code: protocol.CodeCrashed, Message: "worker died"}
 		}
@@ -199,7 +199,7 @@ func (f *fake) end(i int) (reply func()) {
 		f.take()
 	})
 	return func() {
-		f.replies <- peer.Reply{ID: id}
+		f.replies <- conn.Reply{ID: id}
 		synctest.Wait()
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -142,7 +143,7 @@ func (s *scheduler) live(m *member) {
 		return
 	}
 	weigh := s.weigher(exec)
-	s.died(m, exec, exec.run(func(replies []peer.Reply) time.Duration {
+	s.died(m, exec, exec.run(func(replies []conn.Reply) time.Duration {
 		weigh(replies)
 		return s.replied(m, replies)
 	}))
@@ -199,7 +200,7 @@ func (s *scheduler) startFailed(m *member, err error) {
 	if s.failures < giveUpAfter && (start == nil || !start.timedOut) {
 		return
 	}
-	refusal := peer.AsError(err, protocol.CodeNoWorker)
+	refusal := wire.AsError(err, protocol.CodeNoWorker)
 	switch {
 	case !slices.ContainsFunc(s.members, func(m *member) bool { return m.state == serving }):
 		s.broken = refusal

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/runner"
 )
 
 // outputBacklog is how far a job's output can be ahead of its reader before the job has to wait.
@@ -12,7 +13,7 @@ const outputBacklog = 1 << 20
 
 // jobOutput carries one stream to the job that owns it.
 type jobOutput struct {
-	job  *wproto.Driver
+	job  *runner.Driver
 	kind wproto.UpdateKind
 	held func(change int) // is given 1 before the stream waits for its reader, and -1 after
 
@@ -22,7 +23,7 @@ type jobOutput struct {
 	ended   bool
 }
 
-func newJobOutput(job *wproto.Driver, kind wproto.UpdateKind, held func(int)) *jobOutput {
+func newJobOutput(job *runner.Driver, kind wproto.UpdateKind, held func(int)) *jobOutput {
 	o := &jobOutput{job: job, kind: kind, held: held}
 	o.room.L = &o.mu
 	return o
@@ -35,7 +36,7 @@ func (o *jobOutput) write(data []byte) bool {
 	return o.job.Push(wproto.Update{Kind: o.kind, Data: bytes.Clone(data)}, len(data)+overhead, o)
 }
 
-// Release implements wproto.Meter.
+// Release implements job.Meter.
 func (o *jobOutput) Release(cost int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

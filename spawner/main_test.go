@@ -16,7 +16,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
-	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -93,17 +93,17 @@ func app(options ...string) []string {
 
 // traced is one message in a trace.
 type traced struct {
-	protocol.Message
+	wire.Message
 	size int
 }
 
-// wire closes the pool and returns the messages that it traced.
-func wire(t *testing.T, pool *spawner.Pool, log *testkit.Log) (messages []traced) {
+// traceOf closes the pool and returns the messages that it traced.
+func traceOf(t *testing.T, pool *spawner.Pool, log *testkit.Log) (messages []traced) {
 	t.Helper()
 	require.NoError(t, pool.Close())
 	for _, record := range log.Find("[trace]") {
 		line := record[strings.Index(record, "{"):strings.LastIndex(record, " pid=")]
-		m, fault := protocol.Parse([]byte(line))
+		m, fault := wire.Parse([]byte(line))
 		require.Nil(t, fault, line)
 		messages = append(messages, traced{m, len(line) + 1})
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -50,7 +50,7 @@ func (s *scheduler) conceive(m *member, wireID uint64, n *nestedJob, req *wproto
 	defer s.unlock()
 	i := m.find(wireID)
 	if i < 0 {
-		return nil, peer.Errorf(protocol.CodeUnavailable, "meta.parent does not name a running job")
+		return nil, wire.Errorf(protocol.CodeUnavailable, "meta.parent does not name a running job")
 	}
 	parent := m.sent[i]
 	req.Depth = parent.req.Depth + 1
@@ -59,14 +59,14 @@ func (s *scheduler) conceive(m *member, wireID uint64, n *nestedJob, req *wproto
 	case parent.verdict != nil:
 		return nil, notStarted(cancelled("job cancelled: its parent is being stopped"))
 	case req.Depth > s.cfg.MaxDepth:
-		return nil, peer.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", s.cfg.MaxDepth)
+		return nil, wire.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", s.cfg.MaxDepth)
 	case m.waiting == 0 && s.waitingWorkers() >= s.cfg.MaxWaiting:
-		return nil, peer.Errorf(protocol.CodeQueueFull, "the limit of %d workers that wait for nested jobs is reached", s.cfg.MaxWaiting)
+		return nil, wire.Errorf(protocol.CodeQueueFull, "the limit of %d workers that wait for nested jobs is reached", s.cfg.MaxWaiting)
 	case privileged && !s.cfg.AllowCommands:
-		return nil, peer.Errorf(protocol.CodeUnavailable,
+		return nil, wire.Errorf(protocol.CodeUnavailable,
 			"this pool does not let workers run commands or name files; --allow-commands or Config.AllowCommands does")
 	case privileged && !m.local:
-		return nil, peer.Errorf(protocol.CodeUnavailable, "only a worker on its private pipes may run commands or name files")
+		return nil, wire.Errorf(protocol.CodeUnavailable, "only a worker on its private pipes may run commands or name files")
 	}
 	deadline := parent.deadline
 	if own := parent.since.Add(parent.req.Timeout); parent.req.Timeout > 0 && (deadline.IsZero() || own.Before(deadline)) {
@@ -128,7 +128,7 @@ func (s *scheduler) route(ctx context.Context, req wproto.Request) (*wproto.Job,
 	}
 	other := s.cfg.Pools[req.Pool]
 	if other == nil {
-		return nil, peer.Errorf(protocol.CodeUnavailable, "no pool is named %q", req.Pool)
+		return nil, wire.Errorf(protocol.CodeUnavailable, "no pool is named %q", req.Pool)
 	}
 	s.lock()
 	refused := s.closing && req.Depth == 0

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/runner"
 )
 
 const longestLogLine = 8 << 10
@@ -65,7 +66,7 @@ func (o *output) read() (int, error) {
 }
 
 // lend gives what is printed from now on to a job, or with nil to the log. What is in the pipe goes to the last owner.
-func (o *output) lend(job *wproto.Driver, kind wproto.UpdateKind, held func(int)) {
+func (o *output) lend(job *runner.Driver, kind wproto.UpdateKind, held func(int)) {
 	const largestPipe = 1 << 20 // a descendant may print without end
 	o.mu.Lock()
 	defer o.mu.Unlock()

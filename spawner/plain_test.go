@@ -19,6 +19,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -81,11 +82,11 @@ func TestAPlainWorkerGetsOneBareRequestAtATime(t *testing.T) {
 	last.Cancel()
 	_ = testkit.Failure(t, last, wproto.Cancelled)
 
-	messages := wire(t, pool, log)
+	messages := traceOf(t, pool, log)
 	require.GreaterOrEqual(t, len(messages), 43)
 	for i, m := range messages[:43] {
 		assert.Equal(t, i%2 == 1, m.Reply)
-		assert.Equal(t, protocol.IntID(uint64(i/2+1)), m.ID)
+		assert.Equal(t, wire.IntID(uint64(i/2+1)), m.ID)
 		assert.Nil(t, m.Meta)
 	}
 	assert.Empty(t, log.Find("rpc.cancel"))

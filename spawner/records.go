@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/internal/text"
 )
 
@@ -17,7 +17,7 @@ import (
 var hostFields = []string{"pool", "pid", "job", "method", "job_name", "job_tag"}
 
 // jobFields returns the host's fields for a log record. job is nil if it belongs to none.
-func jobFields(pid int, job *peer.Labels) []any {
+func jobFields(pid int, job *conn.Labels) []any {
 	fields := []any{"pid", pid}
 	if job == nil {
 		return fields
@@ -33,7 +33,7 @@ func jobFields(pid int, job *peer.Labels) []any {
 }
 
 // record logs one of a worker's records.
-func (n *notes) record(pid int, job *peer.Labels, r *wproto.Record) {
+func (n *notes) record(pid int, job *conn.Labels, r *wproto.Record) {
 	level := hclog.LevelFromString(r.Level)
 	if level == hclog.NoLevel || level == hclog.Off {
 		level = hclog.Info

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 )
 
 const (
@@ -82,17 +82,17 @@ func (s *scheduler) enforceMemoryLimit(m *member, exec process) {
 }
 
 // weigher returns a function that retires a worker with the last of its replies, if it has grown too large.
-func (s *scheduler) weigher(exec executor) func([]peer.Reply) {
+func (s *scheduler) weigher(exec executor) func([]conn.Reply) {
 	limit := s.cfg.Recycle.Memory
 	if hard := s.cfg.MemoryLimit; hard > 0 && (limit <= 0 || hard < limit) {
 		limit = hard
 	}
 	if limit <= 0 {
-		return func([]peer.Reply) {}
+		return func([]conn.Reply) {}
 	}
 	limit -= rand.Int64N(limit/20 + 1)
 	var last time.Time
-	return func(replies []peer.Reply) {
+	return func(replies []conn.Reply) {
 		if time.Since(last) < memoryCheck {
 			return
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -204,6 +204,6 @@ func (s *scheduler) abort() {
 	s.dropAll(&s.queue, closed())
 }
 
-func closed() *wproto.Error { return peer.Errorf(protocol.CodeClosed, "the pool is closed") }
+func closed() *wproto.Error { return wire.Errorf(protocol.CodeClosed, "the pool is closed") }
 
-func cancelled(why string) *wproto.Error { return peer.Errorf(protocol.CodeCancelled, "%s", why) }
+func cancelled(why string) *wproto.Error { return wire.Errorf(protocol.CodeCancelled, "%s", why) }

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -37,14 +37,14 @@ func (s *scheduler) expire(h *handle) {
 }
 
 func waitedTooLong(t *task) *wproto.Error {
-	return notStarted(peer.Errorf(protocol.CodeTimeout, "job timed out: it did not start within its limit of %v", t.req.QueueTimeout))
+	return notStarted(wire.Errorf(protocol.CodeTimeout, "job timed out: it did not start within its limit of %v", t.req.QueueTimeout))
 }
 
 // abandon stops a task whose caller has gone.
 func (s *scheduler) abandon(ctx context.Context, h *handle) {
 	verdict := cancelled("job cancelled: " + context.Cause(ctx).Error())
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		verdict = peer.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
+		verdict = wire.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
 	}
 	s.cancel(h, verdict, patiently)
 }
@@ -213,7 +213,7 @@ func (s *scheduler) review(m *member) {
 // waited for, since it gets SIGTERM at once and its last words belong with the rest.
 func (s *scheduler) timeOut(m *member, t *task) {
 	t.timedOut = true
-	s.interrupt(t, peer.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), firmly)
+	s.interrupt(t, wire.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", t.req.Timeout), firmly)
 	if t.member == nil { // the worker never got to it, so it may be stuck
 		s.retire(m)
 	}

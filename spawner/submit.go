@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -68,7 +68,7 @@ func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job
 func (s *scheduler) prepare(t *task) *wproto.Error {
 	req, workers := &t.req, s.traits.Load()
 	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
-	t.output = req.WantsOutput()
+	t.output = wire.WantsOutput(req)
 	if req.Method == wproto.RunCommand {
 		var err *wproto.Error
 		t.command, err = parseCommand(req)
@@ -78,22 +78,22 @@ func (s *scheduler) prepare(t *task) *wproto.Error {
 		return t.RouteOutput(req)
 	}
 	if workers.slots == 0 {
-		return peer.Errorf(protocol.CodeUnavailable, "the pool has no worker command, so it runs only commands, and not %q", req.Method)
+		return wire.Errorf(protocol.CodeUnavailable, "the pool has no worker command, so it runs only commands, and not %q", req.Method)
 	}
 	if !workers.blobs {
-		req.Params = req.Params.Inline()
+		req.Params = wire.Inline(req.Params)
 	}
 	sent := *t.outgoing(t.submitted())
 	sent.Watch = sent.Watch || workers.announces && !workers.relays // as its link will send it
-	if err := peer.Check(&sent, workers.limits); err != nil {
+	if err := wire.CheckRequest(&sent, workers.limits); err != nil {
 		return err
 	}
-	t.size = peer.Size(&sent)
+	t.size = wire.Size(&sent)
 	if !t.output {
 		return nil
 	}
 	if !workers.output {
-		return peer.Errorf(protocol.CodeUnavailable, "the job asks for its output, which these workers cannot give: "+
+		return wire.Errorf(protocol.CodeUnavailable, "the job asks for its output, which these workers cannot give: "+
 			"that takes an SDK worker whose private pipes, stdout and stderr lead straight to the host")
 	}
 	return t.RouteOutput(req)
@@ -113,7 +113,7 @@ func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
 	case s.broken != nil && t.command == nil:
 		return nil, s.broken
 	case full && (nested || t.req.NoWait):
-		return nil, peer.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
+		return nil, wire.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
 	case full:
 		t.admitted = make(chan error, 1)
 		s.blocked.pushBack(t)

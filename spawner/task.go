@@ -2,26 +2,25 @@ package spawner
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/runner"
 )
 
 // handle is the part of a job that its caller keeps.
 type handle struct {
-	wproto.Driver
-	s      *scheduler
-	task   *task       // guarded by the scheduler's lock; nil once the scheduler is done with the job
-	resent atomic.Bool // a worker that did not start it may still be being sent its request
-	lone   process     // the quick worker that has this job and no other to wait for; set before Submit returns
+	runner.Driver
+	s    *scheduler
+	task *task   // guarded by the scheduler's lock; nil once the scheduler is done with the job
+	lone process // the quick worker that has this job and no other to wait for; set before Submit returns
 }
 
-// Cancel implements wproto.Controller.
+// Cancel implements job.Controller.
 func (h *handle) Cancel() { h.s.cancel(h, cancelled("job cancelled"), firmly) }
 
-// Assist implements wproto.Controller.
+// Assist implements job.Controller.
 func (h *handle) Assist() {
 	if h.lone != nil {
 		h.lone.poll(func() bool { _, done := h.Job().Outcome(); return done }, 2*quick)
@@ -31,7 +30,7 @@ func (h *handle) Assist() {
 // Private reports whether the job and its request are known only to whoever submitted it to r.
 func (h *handle) Private(r wproto.Runner) bool {
 	pool, ok := r.(*Pool)
-	return ok && pool.s == h.s && h.s.cfg.OnEvent == nil && !h.resent.Load()
+	return ok && pool.s == h.s && h.s.cfg.OnEvent == nil
 }
 
 // task is the scheduler's record of a job, guarded by its lock. Tasks are reused, which spares the collector a third
@@ -91,4 +90,6 @@ func (t *task) outgoing(now time.Time) *wproto.Request {
 
 func (t *task) submitted() time.Time { return t.s.epoch.Add(t.arrival) }
 
-func (t *task) logFields(pid int) []any { return jobFields(pid, peer.LabelsOf(&t.req, &t.Driver)) }
+func (t *task) logFields(pid int) []any {
+	return jobFields(pid, &conn.Labels{Job: &t.Driver, Method: t.req.Method, Name: t.req.Name, Tag: t.req.Tag})
+}

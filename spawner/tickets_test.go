@@ -13,6 +13,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -57,7 +58,7 @@ func takeBack(t *testing.T, command []string, padding string) []traced {
 		}
 	}
 	assert.Len(t, log.Find("worker started"), 1, "each cancel got through")
-	return wire(t, pool, log)
+	return traceOf(t, pool, log)
 }
 
 // TKT-7, JOB-9
@@ -87,7 +88,7 @@ func TestAWorkerGetsNoJobUntilThoseTakenBackAreAnswered(t *testing.T) {
 // TKT-8
 func TestWhatIsSentAheadFitsThePipe(t *testing.T) {
 	testkit.EachWorker(t, func(t *testing.T, command []string) {
-		sizes, unanswered := map[protocol.ID]int{}, 0
+		sizes, unanswered := map[wire.ID]int{}, 0
 		for _, m := range takeBack(t, command, strings.Repeat("x", 3500)) {
 			if m.Reply {
 				unanswered -= sizes[m.ID]

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 )
 
 const second = time.Second
@@ -117,8 +117,8 @@ func TestAJobThatKeepsLosingItsSlotIsRejected(t *testing.T) {
 			require.Equal(t, wproto.Running, job.Status())
 			other, _ := r.start(t.Context())
 			other.Cancel()
-			f.replies <- peer.Reply{}
-			f.replies <- peer.Reply{}
+			f.replies <- conn.Reply{}
+			f.replies <- conn.Reply{}
 			synctest.Wait()
 		}
 		assert.Equal(t, wproto.Rejected, job.Status())

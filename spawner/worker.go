@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -13,18 +14,29 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/runner"
 	"github.com/wproto/wproto/internal/text"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
 // worker is the executor for a process that speaks the protocol.
 type worker struct {
 	*child
-	link  *peer.Link
-	about traits
-	grace time.Duration
+	link      *conn.Conn
+	welcome   wire.Welcome
+	source    *proc.Source
+	lastID    uint64
+	onStall   func(uint64)
+	onRequest func(uint64, wproto.Request) (*wproto.Job, error)
+
+	reading sync.Mutex // the reader's role
+	deliver func([]conn.Reply) time.Duration
+	slack   time.Duration
+	about   traits
+	grace   time.Duration
 
 	printing atomic.Uint64 // the wire id of the job that owns stdout and stderr, if any
 	held     atomic.Int64  // how many of the two wait for that job's reader
@@ -39,30 +51,37 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 	if err != nil {
 		return nil, proc.NameLimit(err)
 	}
-	w := &worker{child: c, grace: cfg.Grace}
-	hooks := peer.LinkHooks{Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace}
+	w := &worker{child: c, grace: cfg.Grace, source: c.stdout.source, lastID: conn.GreetingID}
+	hooks := conn.Host{
+		Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace,
+		Replies: func(replies []conn.Reply) { w.slack = w.deliver(replies) },
+		Log:     func(job *conn.Labels, r *wproto.Record) { notes.record(w.about.pid, job, r) },
+		Stalled: func(id uint64) { w.onStall(id) },
+		Nested:  func(parent uint64, req wproto.Request) (*wproto.Job, error) { return w.onRequest(parent, req) },
+	}
 	if cfg.Logger.IsTrace() {
 		hooks.Trace = func(arrow string, line []byte) {
 			const longest = 4 << 10
 			notes.log(hclog.Trace, arrow+" "+text.Printable(string(line[:min(len(line), longest)])), "pid", c.process.PID)
 		}
 	}
-	w.link = peer.NewLink(c.stdout.source, c.stdin, cfg.Limits, hooks)
-	w.link.OnLog = func(job *peer.Labels, r *wproto.Record) { notes.record(w.about.pid, job, r) }
+	w.link = conn.NewHost(conn.Streams{In: w.source, Out: c.stdin}, cfg.Limits, hooks)
 	if err := w.greet(ctx, prog, cfg); err != nil {
 		return nil, err
 	}
 
-	welcome, wire := &w.link.Welcome, c.stdin
-	if w.link.Has(protocol.CapPipes) {
-		wire = c.toWorker
-		c.stdout.write(w.link.MoveToPipes(c.fromWorker, wire))
-		c.drain(c.stdout)
-	}
-	if w.link.Has(protocol.CapBulk) && w.link.Has(protocol.CapPipes) {
-		w.link.UseBulk(c.bulk, c.bulkIn)
+	welcome, sink := &w.welcome, c.stdin
+	pipes := w.link.Has(protocol.CapPipes)
+	streams := conn.Streams{In: c.fromWorker, Out: c.toWorker}
+	if pipes && w.link.Has(protocol.CapBulk) {
+		streams.BulkIn, streams.BulkOut = c.bulkIn, c.bulk
 	} else {
 		c.closeBulk()
+	}
+	if pipes {
+		w.source, sink = c.fromWorker, c.toWorker
+		c.stdout.write(w.link.Move(streams))
+		c.drain(c.stdout)
 	}
 	w.about = traits{
 		pid: c.follow(welcome.PID, cfg.Grace), slots: welcome.Concurrency,
@@ -72,7 +91,7 @@ func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) 
 	w.about.relays, w.about.local = w.link.Has(protocol.CapPool), w.link.Has(protocol.CapPipes)
 	w.about.output, w.about.announces = w.about.alone || w.about.relays, w.about.relays || w.link.Has(protocol.CapStarted)
 	if w.link.Has(protocol.CapTickets) {
-		w.about.room = wire.Capacity() / 2 // a pipe's pages can be half empty
+		w.about.room = sink.Capacity() / 2 // a pipe's pages can be half empty
 	}
 	return w, nil
 }
@@ -91,11 +110,12 @@ func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
 	if w.bulk != nil {
 		offer = append(offer, protocol.CapBulk)
 	}
-	err := w.link.Handshake(protocol.Hello{
+	var err error
+	w.welcome, err = w.link.Greet(wire.Hello{
 		Capabilities: offer,
 		LogLevel:     min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
 		Inodes:       w.inodes, Args: prog.args,
-	})
+	}, w.source.Each)
 	close(greeted)
 	tooLate := <-killed
 	if err == nil && w.link.Plain() && prog.args.Size() > 0 {
@@ -170,14 +190,28 @@ func origin(e *wproto.Error) string {
 
 func (w *worker) traits() *traits { return &w.about }
 
-func (w *worker) run(deliver func([]peer.Reply) time.Duration) *wproto.Error {
-	violation := w.link.Read(func(replies []peer.Reply) time.Duration {
+func (w *worker) run(deliver func([]conn.Reply) time.Duration) *wproto.Error {
+	w.reading.Lock()
+	w.deliver = func(replies []conn.Reply) time.Duration {
 		for i := 0; i < len(replies) && w.printing.Load() != 0; i++ {
 			if w.printing.CompareAndSwap(replies[i].ID, 0) {
 				w.lend(nil)
 			}
 		}
 		return deliver(replies)
+	}
+	w.reading.Unlock()
+	var violation error
+	w.source.Each(func() (more bool) {
+		w.reading.Lock()
+		defer w.reading.Unlock()
+		w.slack = 0
+		for w.link.ReadOnce() {
+		}
+		w.source.Doze(w.slack)
+		ended, fault := w.link.Ended()
+		violation = fault
+		return !ended
 	})
 	e := w.bury(w.grace)
 	if violation != nil {
@@ -188,20 +222,22 @@ func (w *worker) run(deliver func([]peer.Reply) time.Duration) *wproto.Error {
 
 func (w *worker) send(tasks []*task) int {
 	if w.about.room > 0 {
-		tasks = tasks[:w.tickets.Issue(w.link.NextID(), len(tasks))]
+		tasks = tasks[:w.tickets.Issue(w.lastID+1, len(tasks))]
 	}
 	for _, t := range tasks {
 		if t.output && w.about.alone {
 			w.lend(&t.Driver)
-			w.printing.Store(w.link.NextID())
+			w.printing.Store(w.lastID + 1)
 		}
-		t.wireID = w.link.Send(t.outgoing(t.s.now), &t.Driver)
+		w.lastID++
+		t.wireID = w.lastID
+		w.link.Send(t.wireID, t.outgoing(t.s.now), &t.Driver)
 	}
 	return len(tasks)
 }
 
 // lend gives stdout and stderr to a job, or with nil back to the log.
-func (w *worker) lend(job *wproto.Driver) {
+func (w *worker) lend(job *runner.Driver) {
 	w.stdout.lend(job, wproto.StdoutUpdate, w.hold)
 	w.stderr.lend(job, wproto.StderrUpdate, w.hold)
 }
@@ -209,13 +245,13 @@ func (w *worker) lend(job *wproto.Driver) {
 // hold lets a job whose output waits give up its slot, since its reader may be waiting for another job.
 func (w *worker) hold(change int) {
 	w.held.Add(int64(change))
-	w.link.OnStall(w.printing.Load())
+	w.onStall(w.printing.Load())
 }
 
 func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
 
 func (w *worker) attach(onStall func(uint64), onRequest func(uint64, wproto.Request) (*wproto.Job, error)) {
-	w.link.OnStall, w.link.OnRequest = onStall, onRequest
+	w.onStall, w.onRequest = onStall, onRequest
 }
 
 func (w *worker) stalled(wireID uint64) bool {
@@ -224,7 +260,7 @@ func (w *worker) stalled(wireID uint64) bool {
 
 func (w *worker) midJob(jobs int) bool {
 	taken := jobs - w.tickets.Left()
-	return (w.about.room == 0 || taken > 0 && taken <= w.about.slots) && !w.link.Unread()
+	return (w.about.room == 0 || taken > 0 && taken <= w.about.slots) && w.source.Unread() == 0
 }
 
 func (w *worker) cancel(wireID uint64) {
@@ -233,12 +269,36 @@ func (w *worker) cancel(wireID uint64) {
 	}
 }
 
-func (w *worker) poll(done func() bool, limit time.Duration) { w.link.Poll(done, limit) }
+func (w *worker) poll(done func() bool, limit time.Duration) {
+	if !w.reading.TryLock() {
+		return
+	}
+	defer w.reading.Unlock()
+	if ended, _ := w.link.Ended(); ended || w.deliver == nil {
+		return
+	}
+	w.source.Mute(true)
+	for began := time.Now(); !done() && time.Since(began) < limit; {
+		if !w.link.ReadOnce() {
+			proc.Yield()
+		}
+	}
+	w.source.Mute(false)
+	for w.link.ReadOnce() {
+	}
+}
+
+func (w *worker) unread() bool {
+	if w.source.Unread() > 0 || !w.reading.TryLock() {
+		return true
+	}
+	defer w.reading.Unlock()
+	return w.link.MidMessage()
+}
 
 func (w *worker) memory() int64                   { return w.process.Memory() }
-func (w *worker) unread() bool                    { return w.link.Unread() || w.link.Reading() }
 func (w *worker) flush()                          { w.link.Flush() }
-func (w *worker) closeInput()                     { w.link.Close() }
+func (w *worker) closeInput()                     { w.link.CloseOutput() }
 func (w *worker) signal(sig syscall.Signal) error { return w.process.Signal(sig) }
 
 var errStartTimeout = errors.New("it did not answer the handshake within the start-up limit")

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -195,7 +195,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 		if !errors.Is(jobErr, wproto.ErrTimeout) {
 			pool.close()
 		}
-		con.say("%s", report(peer.AsError(jobErr, protocol.CodeInternal)))
+		con.say("%s", report(wire.AsError(jobErr, protocol.CodeInternal)))
 	}
 	switch {
 	case sig.first.Err() != nil:

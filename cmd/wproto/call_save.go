@@ -9,6 +9,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 // saved is where --save writes. A regular file takes its name only at keep.
@@ -46,7 +47,7 @@ var errNotBlob = errors.New("--save takes only blobs, and the job gave something
 // write writes the bytes of a result or an item.
 func (s *saved) write(value wproto.Payload) error {
 	var data []byte
-	if json, _ := value.Parts(); json[0] != '"' || value.Decode(&data) != nil {
+	if json, _ := wire.Parts(value); json[0] != '"' || value.Decode(&data) != nil {
 		return errNotBlob
 	}
 	_, err := s.Write(data)

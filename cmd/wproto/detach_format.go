@@ -9,7 +9,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/text"
-	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner/detached"
 )
 
@@ -33,8 +33,8 @@ func jobJSON(jobs ...detached.Job) string {
 			Started  time.Time       `json:"started"`
 			Finished time.Time       `json:"finished,omitzero"`
 			Result   json.RawMessage `json:"result,omitempty"`
-			Error    *protocol.Error `json:"error,omitempty"`
-		}{job.ID, job.Status, job.PID, job.Log, job.Program, job.Method, job.Started, job.Finished, result, job.Outcome.Reply().Error})
+			Error    *wire.Error     `json:"error,omitempty"`
+		}{job.ID, job.Status, job.PID, job.Log, job.Program, job.Method, job.Started, job.Finished, result, wire.EncodeError(job.Outcome.Error)})
 	}
 	return b.String()
 }

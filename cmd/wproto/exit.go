@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -26,10 +26,10 @@ const (
 var errReported = errors.New("already reported")
 
 // exitWith ends a command with a status and no message. An error that carries no status is a usage error.
-func exitWith(status int) error { return &peer.ExitError{Status: status, Err: errReported} }
+func exitWith(status int) error { return &wire.ExitError{Status: status, Err: errReported} }
 
 // failure ends a command that was used correctly and could not do its work.
-func failure(err error) error { return &peer.ExitError{Status: exitFailure, Err: err} }
+func failure(err error) error { return &wire.ExitError{Status: exitFailure, Err: err} }
 
 // writeFailure ends a command that could not write to stdout: quietly, if the reader has left.
 func writeFailure(err error) error {
@@ -52,16 +52,16 @@ func exitAs(err error) error {
 	if err == nil {
 		return nil
 	}
-	e := peer.AsError(err, protocol.CodeInternal)
+	e := wire.AsError(err, protocol.CodeInternal)
 	switch {
 	case errors.Is(e, wproto.ErrTimeout):
-		return &peer.ExitError{Status: exitTimeout, Err: e}
+		return &wire.ExitError{Status: exitTimeout, Err: e}
 	case e.Signal != "":
 		return exitWith(exitSignal + int(unix.SignalNum(e.Signal)))
 	case e.ExitCode == nil:
 		return failure(e)
 	case errors.Is(e, wproto.ErrRejected):
-		return &peer.ExitError{Status: *e.ExitCode, Err: e}
+		return &wire.ExitError{Status: *e.ExitCode, Err: e}
 	}
 	return exitWith(*e.ExitCode)
 }

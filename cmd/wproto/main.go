@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 func main() {
@@ -43,7 +43,7 @@ func main() {
 	if len(broken) > 0 {
 		err = writeFailure(<-broken)
 	}
-	if exit, ok := errors.AsType[*peer.ExitError](err); ok {
+	if exit, ok := errors.AsType[*wire.ExitError](err); ok {
 		if !errors.Is(err, errReported) {
 			con.say("%v", err)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -71,8 +71,8 @@ func outcomeJSON(job *wproto.Job, outcome wproto.Outcome, done bool) string {
 		ID     string          `json:"id"`
 		Status wproto.Status   `json:"status"`
 		Result json.RawMessage `json:"result,omitempty"`
-		Error  *protocol.Error `json:"error,omitempty"`
-	}{ID: job.ID(), Status: wproto.Pending, Error: outcome.Reply().Error}
+		Error  *wire.Error     `json:"error,omitempty"`
+	}{ID: job.ID(), Status: wproto.Pending, Error: wire.EncodeError(outcome.Error)}
 	if done {
 		if line.Status = outcome.Status(); outcome.Error == nil {
 			line.Result = outcome.Result.JSON()

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -96,7 +96,7 @@ func (s *sender) store(ctx context.Context, req wproto.Request) (*wproto.Job, er
 		defer s.unsettled.Release(1)
 		job, err := s.queue.Submit(context.WithoutCancel(ctx), req)
 		if err != nil {
-			return nil, peer.AsError(err, protocol.CodeInternal) // not as rejected: it may have been stored
+			return nil, wire.AsError(err, protocol.CodeInternal) // not as rejected: it may have been stored
 		}
 		return job, nil
 	}

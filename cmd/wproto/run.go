@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -136,6 +136,6 @@ func (f *foreground) Submit(ctx context.Context, req wproto.Request) (*wproto.Jo
 // endedByKey reports whether a command has ended as Ctrl-C or Ctrl-\ ends one.
 func endedByKey(job *wproto.Job) bool {
 	outcome, _ := job.Outcome()
-	status := peer.ExitStatus(exitAs(outcome.Err()))
+	status := wire.ExitStatus(exitAs(outcome.Err()))
 	return status == exitInterrupted || status == exitSignal+int(syscall.SIGQUIT)
 }

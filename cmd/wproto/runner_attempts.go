@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -47,7 +47,7 @@ func (a *attempts) lastError() *wproto.Error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.refusal != nil {
-		return peer.AsError(a.refusal, protocol.CodeInternal)
+		return wire.AsError(a.refusal, protocol.CodeInternal)
 	}
 	outcome, _ := a.last.Outcome()
 	return outcome.Error

@@ -5,17 +5,23 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/stdio"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
 
 // overflowSlots is more jobs than any workers run at once, so that a job can reach a full queue and be rejected.
 const overflowSlots = 1 << 20
+
+// pollTime is how long serve polls for the next job. Its client is likely to have slept while the last one ran.
+const pollTime = 75 * time.Microsecond
 
 func serveCommand(con *console) *cobra.Command {
 	cmd := &cobra.Command{
@@ -56,7 +62,7 @@ func serveCommand(con *console) *cobra.Command {
 			return failure(err)
 		}
 		if err := runServe(cfg, &flags.jobFlags, service); err != nil {
-			return &peer.ExitError{Status: peer.ExitStatus(err), Err: err}
+			return &wire.ExitError{Status: wire.ExitStatus(err), Err: err}
 		}
 		return nil
 	}
@@ -64,55 +70,59 @@ func serveCommand(con *console) *cobra.Command {
 }
 
 func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
-	server, err := peer.NewServer()
+	streams, err := stdio.Seize(pollTime)
 	if err != nil {
 		return err
 	}
-	var departed context.Context
+	var hangup <-chan struct{}
 	if jobs.queue.on() {
-		departed, err = server.WatchDeparture()
+		hangup, err = streams.Hangup()
 		if err != nil {
 			return err
 		}
 	}
 	var (
 		starting sync.Mutex // a signal can end Serve while Start is running
-		relay    func(*peer.Exchange)
+		relay    func(*conn.Incoming)
+		server   *conn.Conn
 	)
-	server.AssumeLimits(cfg.Limits)
-	server.Pool, server.Stores = true, jobs.queue.on()
-	server.Handle = func(x *peer.Exchange) { relay(x) }
-	server.Resize = func(workers int) error {
+	serving := conn.Service{Pool: true, Stores: jobs.queue.on()}
+	serving.Handle = func(x *conn.Incoming) { relay(x) }
+	serving.Resize = func(workers int) error {
 		if jobs.queue.on() {
 			return errors.New("a queue cannot be resized: its workers belong to its consumers")
 		}
 		return s.pool.Load().local.Resize(workers)
 	}
-	server.Start = func(args protocol.Payload) (protocol.Welcome, error) {
+	serving.Start = func(args protocol.Payload) (wire.Welcome, error) {
 		starting.Lock()
 		defer starting.Unlock()
 		if args.String() != "null" {
 			if jobs.queue.on() {
-				return protocol.Welcome{}, errors.New("a queue takes no start-up arguments: give them to wproto consume")
+				return wire.Welcome{}, errors.New("a queue takes no start-up arguments: give them to wproto consume")
 			}
 			if len(cfg.Command) == 0 {
-				return protocol.Welcome{}, errors.New("start-up arguments are for workers, and there is no worker command")
+				return wire.Welcome{}, errors.New("start-up arguments are for workers, and there is no worker command")
 			}
 			cfg.Args = args
 		}
 		cfg.Limits = server.Limits().Min(cfg.Limits)
 		pool, err := s.start(cfg, jobs)
 		if err != nil {
-			return protocol.Welcome{}, err
+			return wire.Welcome{}, err
 		}
 		context.AfterFunc(s.first, pool.drain)
 		if jobs.queue.on() {
 			relay = relayToQueue(pool)
 			// To close is only to stop waiting. The jobs stay on the queue.
 			context.AfterFunc(s.term, pool.close)
-			context.AfterFunc(departed, pool.close)
+			go func() { // the client has gone, and every line that it sent has been acted on
+				<-hangup
+				<-server.HandedOver()
+				pool.close()
+			}()
 		} else {
-			relay = peer.Relay(pool)
+			relay = conn.Relay(pool)
 			context.AfterFunc(s.term, func() {
 				pool.drain() // first, or each job that is cancelled would let another start
 				server.Stop()
@@ -122,8 +132,9 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if jobs.noWait {
 			slots += overflowSlots
 		}
-		return protocol.Welcome{Concurrency: slots, Methods: pool.methods(), Limits: cfg.Limits}, nil
+		return wire.Welcome{Concurrency: slots, Methods: pool.methods(), Limits: cfg.Limits}, nil
 	}
+	server = streams.Connect(cfg.Limits, serving)
 	context.AfterFunc(s.first, server.Drain)
 
 	err = server.Serve()

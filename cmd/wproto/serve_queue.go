@@ -4,21 +4,22 @@ import (
 	"context"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
-// relayToQueue is peer.Relay for a queue, which gives items as a list. A host that asked for them one by one gets them so.
-func relayToQueue(queue wproto.Runner) func(*peer.Exchange) {
-	relay := peer.Relay(queue)
-	return func(x *peer.Exchange) {
+// relayToQueue is conn.Relay for a queue, which gives items as a list. A host that asked for them one by one gets them so.
+func relayToQueue(queue wproto.Runner) func(*conn.Incoming) {
+	relay := conn.Relay(queue)
+	return func(x *conn.Incoming) {
 		if !x.Request.Stream {
 			relay(x)
 			return
 		}
 		job, err := queue.Submit(context.Background(), x.Request)
 		if err != nil {
-			x.Reply(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)})
+			x.Reply(wproto.Outcome{Error: wire.AsError(err, protocol.CodeUnavailable)})
 			return
 		}
 		x.Stored()
@@ -32,14 +33,14 @@ func relayToQueue(queue wproto.Runner) func(*peer.Exchange) {
 }
 
 // pushItems sends the elements of a result that is a list, and returns what is left to reply.
-func pushItems(x *peer.Exchange, outcome wproto.Outcome) wproto.Outcome {
+func pushItems(x *conn.Incoming, outcome wproto.Outcome) wproto.Outcome {
 	var items []wproto.Payload
 	if outcome.Error != nil || outcome.Result.Decode(&items) != nil {
 		return outcome
 	}
 	for _, item := range items {
 		if err := x.Push(wproto.Update{Kind: wproto.ItemUpdate, Item: item}); err != nil {
-			return wproto.Outcome{Error: peer.AsError(err, protocol.CodeCancelled)}
+			return wproto.Outcome{Error: wire.AsError(err, protocol.CodeCancelled)}
 		}
 	}
 	return wproto.Outcome{}

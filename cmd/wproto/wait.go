@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner/detached"
 )
 
@@ -72,7 +72,7 @@ func (w waited) end(con *console, asJSON bool) (err error) {
 	case err == nil && !w.done:
 		return exitWith(exitStillRunning)
 	case err == nil && w.outcome.Error != nil:
-		return exitWith(max(exitFailure, peer.ExitStatus(exitAs(w.outcome.Error)))) // a worker can crash with status 0
+		return exitWith(max(exitFailure, wire.ExitStatus(exitAs(w.outcome.Error)))) // a worker can crash with status 0
 	}
 	return err
 }

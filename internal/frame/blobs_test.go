@@ -8,21 +8,22 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wproto/wproto/internal/frame"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
 // readWhole returns the next message with its blobs, or false if the stream ends first.
-func readWhole(t require.TestingT, r *frame.Reader, limit int) (protocol.Message, bool) {
+func readWhole(t require.TestingT, r *frame.Reader, limit int) (wire.Message, bool) {
 	line, err := r.Line()
 	if err != nil {
-		return protocol.Message{}, false
+		return wire.Message{}, false
 	}
-	m, fault := protocol.Parse(line)
+	m, fault := wire.Parse(line)
 	require.Nil(t, fault)
-	_, blobs := m.Payload.Parts()
+	_, blobs := wire.Parts(m.Payload)
 	for r.Expect(blobs, limit); r.Expecting(); r.Fill() {
 		if r.Ready() {
-			return protocol.Message{}, false
+			return wire.Message{}, false
 		}
 	}
 	return m, true
@@ -38,7 +39,7 @@ func TestBlobsAreWholeOrAbsentHoweverAStreamIsSplitOrCut(t *testing.T) {
 		for i, parts := range results {
 			payload, err := protocol.Encode(parts)
 			require.NoError(t, err)
-			m := protocol.Message{ID: protocol.IntID(uint64(i + 1)), Reply: true, Payload: payload}
+			m := wire.Message{ID: wire.IntID(uint64(i + 1)), Reply: true, Payload: payload}
 			stream = append(append(m.Append(stream), '\n'), bytes.Join(parts, nil)...)
 			ends = append(ends, len(stream))
 		}
@@ -50,7 +51,7 @@ func TestBlobsAreWholeOrAbsentHoweverAStreamIsSplitOrCut(t *testing.T) {
 			if require.Equal(t, ends[i] <= cut, whole); !whole {
 				return
 			}
-			require.Equal(t, protocol.IntID(uint64(i+1)), m.ID)
+			require.Equal(t, wire.IntID(uint64(i+1)), m.ID)
 			if len(bytes.Join(parts, nil)) <= limit {
 				var got [][]byte
 				require.NoError(t, m.Payload.Decode(&got))

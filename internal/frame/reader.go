@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"unsafe"
 
 	"github.com/wproto/wproto/internal/jsonx"
 )
@@ -99,25 +97,17 @@ func (r *Reader) Ready() bool {
 // done once Expecting returns false. If the Reader is Ready before then, the stream has ended within them.
 func (r *Reader) Expect(blobs []jsonx.Blob, limit int) {
 	size := jsonx.TotalSize(blobs)
-	if r.aside = r.Bulk != nil && size >= BulkSize; size > limit {
+	r.aside = r.Bulk != nil && size >= BulkSize
+	if size > limit {
 		r.discard = size
 		return
 	}
-	r.blobs = uncleared(size)
+	r.blobs = make([]byte, size)
 	rest := r.blobs
 	for i := range blobs {
 		b := &blobs[i]
 		b.Data, rest = rest[:b.Size:b.Size], rest[b.Size:]
 	}
-}
-
-// uncleared returns memory that holds anything at all. Clearing it would add a tenth to the time of a large blob, which
-// is delivered only once every byte has been written.
-func uncleared(size int) []byte {
-	var b strings.Builder
-	b.Grow(size)
-	b.WriteByte(0)
-	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
 // Expecting reports whether some of the blobs have yet to come.
@@ -152,7 +142,8 @@ func (r *Reader) Rest() []byte {
 // scan returns what is buffered of the next line, and whether that is all of it.
 func (r *Reader) scan() (line []byte, whole bool) {
 	n := bytes.IndexByte(r.buf[r.scanned:], '\n')
-	if r.scanned += n; n < 0 {
+	r.scanned += n
+	if n < 0 {
 		r.scanned = len(r.buf)
 	}
 	return r.buf[r.start:r.scanned], n >= 0
@@ -203,4 +194,9 @@ func (r *Reader) fillBlobs() bool {
 
 func blank(line []byte) bool {
 	return len(line) == 0 || line[0] <= ' ' && len(bytes.Trim(line, " \t\r")) == 0
+}
+
+// IsMessage reports whether a line on stdout is meant as a message, readable or not, rather than as output.
+func IsMessage(line []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(line, " \t\r"), []byte("{")) && bytes.Contains(line, []byte(`"jsonrpc"`))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -41,7 +42,7 @@ func appendStatus(dst []byte, line int64, outcome wproto.Outcome) []byte {
 }
 
 func appendError(dst []byte, e *wproto.Error) []byte {
-	encoded, _ := protocol.Encode(wproto.Outcome{Error: e}.Reply().Error) // a reply's error always encodes
+	encoded, _ := protocol.Encode(wire.EncodeError(e)) // a reply's error always encodes
 	return append(append(dst, `,"error":`...), encoded.JSON()...)
 }
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -42,7 +42,7 @@ type format struct {
 // params returns the params of a line's job, or the outcome of a line that is not one.
 func (f format) params(line []byte) (wproto.Payload, *wproto.Error) {
 	if len(line) > f.limit {
-		return wproto.Payload{}, peer.Errorf(protocol.CodeTooLarge, "the line is over the line limit of %d bytes", f.limit)
+		return wproto.Payload{}, wire.Errorf(protocol.CodeTooLarge, "the line is over the line limit of %d bytes", f.limit)
 	}
 	params, refusal := f.parse(line)
 	if refusal != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -18,10 +18,10 @@ type paramsParser func([]byte) (wproto.Payload, *wproto.Error)
 // JSONParams reads a JSON object or array.
 func JSONParams(data []byte) (params wproto.Payload, _ *wproto.Error) {
 	if err := params.UnmarshalJSON(data); err != nil {
-		return params, peer.Errorf(protocol.CodeParse, "params are not JSON: %v", err)
+		return params, wire.Errorf(protocol.CodeParse, "params are not JSON: %v", err)
 	}
 	if first := params.JSON()[0]; first != '{' && first != '[' {
-		return params, peer.Errorf(protocol.CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", params)
+		return params, wire.Errorf(protocol.CodeInvalidParams, "invalid params: must be an object or an array, not %.40s", params)
 	}
 	return params, nil
 }
@@ -30,7 +30,7 @@ func JSONParams(data []byte) (params wproto.Payload, _ *wproto.Error) {
 func textParams(name string) paramsParser {
 	return func(data []byte) (wproto.Payload, *wproto.Error) {
 		if !utf8.Valid(data) {
-			return wproto.Payload{}, peer.Errorf(protocol.CodeParse, "the line is not UTF-8")
+			return wproto.Payload{}, wire.Errorf(protocol.CodeParse, "the line is not UTF-8")
 		}
 		return JSONParams(append(jsonx.AppendString(append(jsonx.AppendString([]byte{'{'}, name), ':'), string(data)), '}'))
 	}
@@ -45,7 +45,7 @@ func commandParams(template wproto.Command) paramsParser {
 	}
 	return func(data []byte) (wproto.Payload, *wproto.Error) {
 		if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-			return wproto.Payload{}, peer.Errorf(protocol.CodeParse, "the line is not UTF-8, or holds a NUL byte")
+			return wproto.Payload{}, wire.Errorf(protocol.CodeParse, "the line is not UTF-8, or holds a NUL byte")
 		}
 		command, line := template, string(data)
 		command.Args = make([]string, len(template.Args))
@@ -54,7 +54,7 @@ func commandParams(template wproto.Command) paramsParser {
 		}
 		params, err := protocol.Encode(command)
 		if err != nil {
-			return params, peer.AsError(err, protocol.CodeInvalidParams)
+			return params, wire.AsError(err, protocol.CodeInvalidParams)
 		}
 		return params, nil
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -98,7 +98,7 @@ func (r *Run) Outcomes(ctx context.Context, runner Runner, opts ...wproto.Option
 			}
 			o := Outcome{Result: next.Result, entry: r.window.take(next.Index)}
 			if err != nil && !o.entry.earlier {
-				o.Error = peer.AsError(err, protocol.CodeInternal)
+				o.Error = wire.AsError(err, protocol.CodeInternal)
 			}
 			if o.cutShort() && (r.results != nil || !o.started()) {
 				gap = true

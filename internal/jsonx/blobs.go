@@ -7,9 +7,7 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"iter"
-	"math/bits"
 	"reflect"
-	"slices"
 	"strconv"
 	"sync"
 )
@@ -20,8 +18,7 @@ type Blob struct {
 	Size int    `json:"size"`
 	Data []byte `json:"-"`
 
-	own   bool // made by the call that listed it, not carried in from another value
-	taken bool
+	taken bool // its Data has been handed over
 }
 
 // TotalSize returns the sum of the blobs' sizes.
@@ -58,7 +55,6 @@ func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob)
 			json.MarshalToFunc(func(enc *jsontext.Encoder, p P) error {
 				data, blobs := split(p)
 				for _, b := range blobs {
-					b.own = false
 					c.add(b)
 				}
 				return enc.WriteValue(data)
@@ -102,47 +98,8 @@ func (c *coder) writeBytes(enc *jsontext.Encoder, data []byte) error {
 		c.prefix = rand.Text() + "-"
 	}
 	ref := c.prefix + strconv.Itoa(len(c.blobs))
-	c.add(Blob{Ref: ref, Size: len(data), Data: spareCopy(data), own: true})
+	c.add(Blob{Ref: ref, Size: len(data), Data: bytes.Clone(data)})
 	return enc.WriteToken(jsontext.String(ref))
-}
-
-// spares holds large buffers by the bit length of their capacity. Fresh memory costs several times more than a copy.
-var spares [bits.UintSize + 1]sync.Pool
-
-const smallBlob = 32 << 10
-
-func spareCopy(data []byte) []byte {
-	if len(data) >= smallBlob {
-		if spare, ok := spares[bits.Len(uint(len(data)))].Get().(*[]byte); ok && cap(*spare) >= len(data) {
-			copyLarge((*spare)[:len(data)], data)
-			return (*spare)[:len(data)]
-		}
-	}
-	return bytes.Clone(data)
-}
-
-// copyLarge is copy, on two CPUs where that is worth waking the second.
-func copyLarge(dst, src []byte) {
-	if half := len(src) / 2; half >= 2<<20 {
-		var other sync.WaitGroup
-		defer other.Wait()
-		rest := src[half:]
-		other.Go(func() { copy(dst[half:], rest) })
-		src = src[:half]
-	}
-	copy(dst, src)
-}
-
-// Recycle gives up the blobs that MarshalBlobs made for a value, unless some of them live on in kept.
-func Recycle(blobs, kept []Blob) {
-	if slices.ContainsFunc(kept, func(b Blob) bool { return b.own }) {
-		return
-	}
-	for _, b := range blobs {
-		if b.own && b.Size >= smallBlob {
-			spares[bits.Len(uint(b.Size))].Put(&b.Data)
-		}
-	}
 }
 
 func (c *coder) add(b Blob) {
@@ -188,7 +145,8 @@ func (c *coder) readBytes(dec *jsontext.Decoder, target *[]byte) error {
 	ref, _ := String(raw)
 	if b, ok := c.byRef[ref]; ok {
 		c.uses++
-		if *target = b.Data; !c.take || b.taken || b.own || b.Size == 0 {
+		*target = b.Data
+		if !c.take || b.taken || b.Size == 0 {
 			*target = append([]byte{}, b.Data...)
 		}
 		b.taken = true

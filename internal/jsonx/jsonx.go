@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 var (
@@ -67,6 +68,54 @@ func Check(data []byte) error {
 	// The library's own text changes from run to run, on purpose.
 	path := slices.Collect(wrong.JSONPointer.Tokens())
 	return &Error{Path: path[:min(len(path), longestPath)], Reason: wrong.Err.Error()}
+}
+
+// objectReader is reused, since a decoder is slow to make.
+type objectReader struct {
+	input   bytes.Buffer
+	decoder jsontext.Decoder
+}
+
+var objectReaders = sync.Pool{New: func() any { return new(objectReader) }}
+
+// ReadObject gives each the name and the raw value of every member, as slices of data, and reports whether data is one
+// valid JSON object. It reads data once, so each can be called before a fault is found.
+func ReadObject(data []byte, each func(name, value []byte)) bool {
+	r := objectReaders.Get().(*objectReader)
+	r.input = *bytes.NewBuffer(data)
+	r.decoder.Reset(&r.input, syntax)
+	valid := r.members(data, each)
+	r.input = bytes.Buffer{}
+	r.decoder.Reset(&r.input) // lets go of data
+	objectReaders.Put(r)
+	return valid
+}
+
+func (r *objectReader) members(data []byte, each func(name, value []byte)) bool {
+	next := func() []byte {
+		raw, _ := r.decoder.ReadValue() // empty after an error
+		end := int(r.decoder.InputOffset())
+		return data[end-len(raw) : end]
+	}
+	opening, _ := r.decoder.ReadToken()
+	if opening.Kind() != '{' {
+		return false
+	}
+	for r.decoder.PeekKind() == '"' {
+		name := next()
+		value := next()
+		if len(name) == 0 || len(value) == 0 {
+			return false
+		}
+		if bytes.IndexByte(name, '\\') >= 0 {
+			name, _ = jsontext.AppendUnquote(nil, name)
+		} else {
+			name = name[1 : len(name)-1]
+		}
+		each(name, value)
+	}
+	closing, _ := r.decoder.ReadToken()
+	return closing.Kind() == '}' && len(bytes.TrimLeft(data[r.decoder.InputOffset():], " \t\r\n")) == 0
 }
 
 // Members yields the names and raw values of a valid JSON object. The values are slices of data.

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -350,7 +351,7 @@ func TestBlobsDecodeAsTheirBase64Would(t *testing.T) {
 		}
 		target := holder(typ, pick(m, reflect.TypeFor[[]byte](), reflect.TypeFor[namedBytes](), reflect.TypeFor[string](), reflect.TypeFor[any]()))
 		want, got := reflect.New(target).Interface(), reflect.New(target).Interface()
-		wantErr, err := payload.Inline().Decode(want), payload.Decode(got)
+		wantErr, err := wire.Inline(payload).Decode(want), payload.Decode(got)
 		require.Equal(t, wantErr != nil, err != nil, "%v\n%s\nwant %v, got %v", target, payload, wantErr, err)
 		if err == nil {
 			require.Equal(t, want, got, "%s", payload)

@@ -233,3 +233,16 @@ func unread(fd int) int {
 	n, _ := unix.IoctlGetInt(fd, countUnread) // fails only for a closed descriptor
 	return n
 }
+
+// Dup returns a close-on-exec copy of f's descriptor.
+func Dup(f *os.File) (fd int, err error) {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, errors.Join(closed, err)
+}
+
+// Control calls f with the descriptor, unless it has been closed.
+func (s *Sink) Control(f func(fd int)) { _ = s.raw.Control(func(fd uintptr) { f(int(fd)) }) }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -53,7 +53,7 @@ func typeName(t reflect.Type) string {
 }
 
 func (b *binder) bind(params wproto.Payload, target any) *wproto.Error {
-	data, blobs := params.Parts()
+	data, blobs := wire.Parts(params)
 	values, err := b.arguments(data)
 	switch {
 	case err != nil:
@@ -98,9 +98,9 @@ func invalid(err error) *wproto.Error {
 	}
 	at, ok := errors.AsType[*jsonx.Error](err)
 	if !ok || len(at.Path) == 0 {
-		return peer.Errorf(protocol.CodeInvalidParams, "invalid params: %v", err)
+		return wire.Errorf(protocol.CodeInvalidParams, "invalid params: %v", err)
 	}
-	e := peer.Errorf(protocol.CodeInvalidParams, "invalid params: %q: %s", strings.Join(at.Path, "."), at.Reason)
+	e := wire.Errorf(protocol.CodeInvalidParams, "invalid params: %q: %s", strings.Join(at.Path, "."), at.Reason)
 	e.Param = at.Path[0]
 	return e
 }

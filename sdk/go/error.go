@@ -7,8 +7,9 @@ import (
 	"runtime/debug"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -43,7 +44,7 @@ func (p *panicError) Unwrap() error {
 func guardApart(fn func() error) error {
 	ended := make(chan error, 1)
 	go func() {
-		err := peer.ErrGoexit
+		err := conn.ErrGoexit
 		defer func() { ended <- err }()
 		err = guard(fn)
 	}()
@@ -98,7 +99,7 @@ func classify(ctx context.Context, err error) *wproto.Error {
 func encodeAside(ctx context.Context, value any) (wproto.Payload, error) {
 	payload, err := protocol.Encode(value)
 	_, to := from(ctx)
-	if data, _ := payload.Parts(); to != nil && jsonx.Deeper(data, to.Limits().Depth) {
+	if data, _ := wire.Parts(payload); to != nil && jsonx.Deeper(data, to.Limits().Depth) {
 		return wproto.Payload{}, fmt.Errorf("it nests deeper than the depth limit of %d", to.Limits().Depth)
 	}
 	return payload, err

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -39,7 +39,7 @@ func Handle[P, R any](w *Worker, name string, fn func(ctx context.Context, param
 		}
 		payload, err := protocol.Encode(result)
 		if err != nil {
-			return wproto.Outcome{Error: peer.Errorf(protocol.CodeUnencodable, "result has no JSON form: %v", err)}, nil
+			return wproto.Outcome{Error: wire.Errorf(protocol.CodeUnencodable, "result has no JSON form: %v", err)}, nil
 		}
 		return wproto.Outcome{Result: payload}, nil
 	})

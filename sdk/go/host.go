@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -20,7 +21,7 @@ func from(ctx context.Context) (*wproto.Request, host) {
 	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
 		return &local.req, localHost{local}
 	}
-	if x := peer.From(ctx); x != nil {
+	if x := conn.From(ctx); x != nil {
 		return &x.Request, x
 	}
 	return nil, nil
@@ -33,7 +34,7 @@ func Host(ctx context.Context) wproto.Runner {
 	if local, ok := ctx.Value(localKey{}).(*localJob); ok {
 		return nested{local}
 	}
-	if x := peer.From(ctx); x != nil {
+	if x := conn.From(ctx); x != nil {
 		return x
 	}
 	return noHost{}
@@ -42,5 +43,5 @@ func Host(ctx context.Context) wproto.Runner {
 type noHost struct{}
 
 func (noHost) Submit(context.Context, wproto.Request) (*wproto.Job, error) {
-	return nil, peer.Errorf(protocol.CodeUnavailable, "a nested job needs the context of a running job")
+	return nil, wire.Errorf(protocol.CodeUnavailable, "a nested job needs the context of a running job")
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
 )
 
 // Job describes the job that a handler or a hook is running for. Its time left is the context's deadline.
@@ -29,7 +29,7 @@ func JobFrom(ctx context.Context) Job {
 // report within 50 ms of the last is left out, unless done has reached total. Outside a job it does nothing.
 func Progress(ctx context.Context, done, total float64, message string) {
 	_, to := from(ctx)
-	if x, ok := to.(*peer.Exchange); to == nil || ok && (total == 0 || done < total) && x.Throttled(50*time.Millisecond) {
+	if x, ok := to.(*conn.Incoming); to == nil || ok && (total == 0 || done < total) && x.Throttled(50*time.Millisecond) {
 		return
 	}
 	report := &wproto.Progress{Done: done, Total: total, Message: mend(message)}

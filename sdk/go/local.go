@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -90,7 +90,7 @@ func (l *local) submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 	}
 	j := newLocalJob(ctx, l, parent, req)
 	if j.req.Depth > maxDepth {
-		refusal = peer.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", maxDepth)
+		refusal = wire.Errorf(protocol.CodeTooLarge, "jobs are nested deeper than the limit of %d", maxDepth)
 	} else {
 		refusal = l.admit(j)
 	}
@@ -106,12 +106,12 @@ func (l *local) submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 
 func checkLocal(req *wproto.Request) *wproto.Error {
 	switch {
-	case req.WantsOutput():
-		return peer.Errorf(protocol.CodeUnavailable, "a job in its caller's process has no output of its own")
+	case wire.WantsOutput(req):
+		return wire.Errorf(protocol.CodeUnavailable, "a job in its caller's process has no output of its own")
 	case req.Pool != "":
-		return peer.Errorf(protocol.CodeUnavailable, "no pool is named %q: a worker in its caller's process has none", req.Pool)
+		return wire.Errorf(protocol.CodeUnavailable, "no pool is named %q: a worker in its caller's process has none", req.Pool)
 	}
-	return peer.Check(req, protocol.Limits{}.OrDefault())
+	return wire.CheckRequest(req, protocol.Limits{}.OrDefault())
 }
 
 // register counts a job as active, unless it comes too late, and returns the job that it is nested within, or nil.
@@ -123,7 +123,7 @@ func (l *local) register(ctx context.Context) (*localJob, *wproto.Error) {
 		parent = nil
 	}
 	if l.closing && parent == nil { // an accepted job may need its children to finish
-		return nil, peer.Errorf(protocol.CodeClosed, "the worker is shut down")
+		return nil, wire.Errorf(protocol.CodeClosed, "the worker is shut down")
 	}
 	l.active.Add(1)
 	return parent, nil
@@ -141,7 +141,7 @@ func (l *local) admit(j *localJob) *wproto.Error {
 		return err
 	}
 	if l.startErr != nil {
-		return peer.Errorf(protocol.CodeStartup, "start-up failed: %v", l.startErr)
+		return wire.Errorf(protocol.CodeStartup, "start-up failed: %v", l.startErr)
 	}
 	if err := l.retired.Load(); err != nil {
 		return err
@@ -152,7 +152,7 @@ func (l *local) admit(j *localJob) *wproto.Error {
 	default:
 	}
 	if j.req.NoWait || j.req.Depth > 0 {
-		return peer.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", queueLimit)
+		return wire.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", queueLimit)
 	}
 	select {
 	case j.room <- struct{}{}:
@@ -170,7 +170,7 @@ type nested struct{ parent *localJob }
 func (n nested) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
 	parent := n.parent
 	if parent.ctx.Err() != nil {
-		return nil, notStarted(peer.Errorf(protocol.CodeCancelled, "job cancelled: its parent has ended, or is being stopped"))
+		return nil, notStarted(wire.Errorf(protocol.CodeCancelled, "job cancelled: its parent has ended, or is being stopped"))
 	}
 	ctx = context.WithValue(ctx, parent.local, parent)
 	var cancel context.CancelFunc

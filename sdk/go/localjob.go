@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/runner"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -18,7 +20,7 @@ type localKey struct{}
 
 // localJob is a job that runs in its caller's process.
 type localJob struct {
-	wproto.Driver
+	runner.Driver
 	local  *local
 	req    wproto.Request
 	parent *localJob // the active job of the same worker whose context it was submitted with, or nil
@@ -51,7 +53,7 @@ func newLocalJob(ctx context.Context, l *local, parent *localJob, req wproto.Req
 		local: l, parent: parent, req: req, room: l.room,
 		ahead: make(chan struct{}, 64), stopped: make(chan struct{}), forced: make(chan struct{}),
 	}
-	j.req.Params = req.Params.Inline() // the handler may keep or change its bytes
+	j.req.Params = wire.Inline(req.Params) // the handler may keep or change its bytes
 	if j.parent != nil {
 		j.req.Depth = j.parent.req.Depth + 1
 	}
@@ -93,7 +95,7 @@ func (j *localJob) await(step <-chan struct{}) *wproto.Error {
 }
 
 func (j *localJob) waitedTooLong() *wproto.Error {
-	return notStarted(peer.Errorf(protocol.CodeTimeout, "job timed out: it did not start within its limit of %v", j.req.QueueTimeout))
+	return notStarted(wire.Errorf(protocol.CodeTimeout, "job timed out: it did not start within its limit of %v", j.req.QueueTimeout))
 }
 
 func notStarted(e *wproto.Error) *wproto.Error {
@@ -104,14 +106,14 @@ func notStarted(e *wproto.Error) *wproto.Error {
 // verdict returns the error of a job whose context has ended.
 func verdict(ctx context.Context) *wproto.Error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return peer.Errorf(protocol.CodeTimeout, "job timed out: %v", context.Cause(ctx))
+		return wire.Errorf(protocol.CodeTimeout, "job timed out: %v", context.Cause(ctx))
 	}
-	return peer.Errorf(protocol.CodeCancelled, "job cancelled: %v", context.Cause(ctx))
+	return wire.Errorf(protocol.CodeCancelled, "job cancelled: %v", context.Cause(ctx))
 }
 
 // run is the job's goroutine.
 func (j *localJob) run() {
-	outcome := wproto.Outcome{Error: peer.Errorf(protocol.CodeCrashed, "job crashed: %v", peer.ErrGoexit)}
+	outcome := wproto.Outcome{Error: wire.Errorf(protocol.CodeCrashed, "job crashed: %v", conn.ErrGoexit)}
 	defer func() { j.end(outcome) }()
 
 	refusal := j.await(j.claim.turn)
@@ -130,7 +132,7 @@ func (j *localJob) handle() wproto.Outcome {
 	j.ctx = j.base
 	if limit := j.req.Timeout; limit > 0 {
 		var stop context.CancelFunc
-		j.ctx, stop = context.WithTimeoutCause(j.base, limit, peer.Errorf(protocol.CodeTimeout, "it ran past its limit of %v", limit))
+		j.ctx, stop = context.WithTimeoutCause(j.base, limit, wire.Errorf(protocol.CodeTimeout, "it ran past its limit of %v", limit))
 		defer stop()
 	}
 	j.Start(os.Getpid(), time.Now())
@@ -143,23 +145,18 @@ func (j *localJob) handle() wproto.Outcome {
 	outcome, spoiled := j.local.worker.run(j.ctx, &j.req)
 	if spoiled != nil {
 		reportSpoiled(spoiled)
-		j.local.retired.CompareAndSwap(nil, peer.Errorf(protocol.CodeNoWorker, "the worker has retired: its after-job hook failed: %v", spoiled))
+		j.local.retired.CompareAndSwap(nil, wire.Errorf(protocol.CodeNoWorker, "the worker has retired: its after-job hook failed: %v", spoiled))
 	}
 	if errors.Is(j.ctx.Err(), context.DeadlineExceeded) {
 		return wproto.Outcome{Error: verdict(j.ctx)}
 	}
-	if over := overLimit(protocol.Message{Reply: true, Payload: outcome.Result}); over != nil {
+	if over := overLimit(wire.Message{Reply: true, Payload: outcome.Result}); over != nil {
 		return wproto.Outcome{Error: over}
 	}
 	return outcome
 }
 
-func overLimit(m protocol.Message) *wproto.Error {
-	if over := (protocol.Limits{}).OrDefault().Check(&m); over != nil {
-		return peer.Errorf(over.Code, "%s", over.Message)
-	}
-	return nil
-}
+func overLimit(m wire.Message) *wproto.Error { return m.Check(protocol.Limits{}.OrDefault()) }
 
 // giveUp answers for a job whose context has ended, unless it stops within its grace and its time limit.
 func (j *localJob) giveUp() {
@@ -204,13 +201,13 @@ func (j *localJob) releaseParent() {
 	}
 }
 
-// Cancel implements wproto.Controller.
+// Cancel implements job.Controller.
 func (j *localJob) Cancel() {
 	j.cancel()
 	j.forcing.Do(func() { time.AfterFunc(cancelGrace, func() { close(j.forced) }) })
 }
 
-// Signal implements wproto.Controller.
+// Signal implements job.Controller.
 func (j *localJob) Signal(syscall.Signal) error {
 	if j.Job().Status() != wproto.Running {
 		return wproto.ErrNotRunning
@@ -218,15 +215,15 @@ func (j *localJob) Signal(syscall.Signal) error {
 	return wproto.ErrShared
 }
 
-// Assist implements wproto.Controller.
+// Assist implements job.Controller.
 func (*localJob) Assist() {}
 
-// Release implements wproto.Meter.
+// Release implements job.Meter.
 func (j *localJob) Release(int) { <-j.ahead }
 
 // pushItem waits while the reader is behind. Meanwhile another job can run in this one's place.
 func (j *localJob) pushItem(u wproto.Update) error {
-	if over := overLimit(protocol.NewItem(protocol.IntID(1), u.Item)); over != nil {
+	if over := overLimit(wire.Update(wire.IntID(1), u)); over != nil {
 		return over
 	}
 	select {
@@ -256,7 +253,7 @@ func (localHost) LogLevel() string        { return "trace" }
 func (h localHost) Push(u wproto.Update) error {
 	switch {
 	case u.Kind == wproto.LogUpdate && !h.job.req.Logs:
-		return peer.ErrUnwanted
+		return conn.ErrUnwanted
 	case u.Kind == wproto.ItemUpdate:
 		return h.job.pushItem(u)
 	}

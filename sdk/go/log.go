@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -103,7 +104,7 @@ func addField(fields map[string]any, group string, attr slog.Attr) {
 	}
 	_, isError := value.Any().(error)
 	if payload, err := protocol.Encode(value.Any()); err == nil && !isError && value.Kind() != slog.KindDuration {
-		fields[mend(group+attr.Key)] = payload.Inline()
+		fields[mend(group+attr.Key)] = wire.Inline(payload)
 	} else {
 		fields[mend(group+attr.Key)] = mend(value.String())
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/wproto/wproto/internal/frame"
 	"github.com/wproto/wproto/internal/jsonx"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	worker "github.com/wproto/wproto/sdk/go"
 )
@@ -99,7 +100,7 @@ func (p *process) next() string {
 }
 
 func (p *process) summary(line []byte) string {
-	m, fault := protocol.Parse(line)
+	m, fault := wire.Parse(line)
 	require.Nil(p.t, fault)
 	s := fmt.Sprint(m.ID, "=", m.Payload)
 	if m.Error != nil {

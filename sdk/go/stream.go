@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -37,7 +37,7 @@ type sender struct {
 	stream bool
 
 	mu      sync.Mutex
-	list    protocol.List
+	list    wire.List
 	stopped *wproto.Error
 }
 
@@ -57,14 +57,14 @@ func (s *sender) deliver(item any) *wproto.Error {
 	payload, err := protocol.Encode(item)
 	switch {
 	case err != nil:
-		return peer.Errorf(protocol.CodeUnencodable, "an item has no JSON form: %v", err)
+		return wire.Errorf(protocol.CodeUnencodable, "an item has no JSON form: %v", err)
 	case !s.stream:
 		if over := s.list.Add(payload, s.to.Limits()); over != nil {
-			return peer.Errorf(over.Code, "%s; ask for a stream to get all the items", over.Message)
+			return wire.Errorf(over.Code, "%s; ask for a stream to get all the items", over.Message)
 		}
 	default:
 		if err := s.to.Push(wproto.Update{Kind: wproto.ItemUpdate, Item: payload}); err != nil {
-			return peer.AsError(err, protocol.CodeCancelled)
+			return wire.AsError(err, protocol.CodeCancelled)
 		}
 	}
 	return nil

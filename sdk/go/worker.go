@@ -18,11 +18,17 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/stdio"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
+
+// pollTime is how long a worker polls for its next job before it sleeps.
+const pollTime = 25 * time.Microsecond
 
 // Worker holds handlers and hooks. Set its fields and register its handlers before it runs. Every field is optional.
 type Worker struct {
@@ -55,35 +61,36 @@ func New() *Worker { return &Worker{} }
 // have ended. From its start, whatever the program prints stays off the wire. Call it once.
 func (w *Worker) Run() error {
 	w.introduce()
-	server, err := peer.NewServer()
+	streams, err := stdio.Seize(pollTime)
 	if err != nil {
 		return err
 	}
 	var restore *restorer
-	server.Blocking = true
-	server.Start = func(args wproto.Payload) (protocol.Welcome, error) {
+	start := func(args wproto.Payload) (wire.Welcome, error) {
 		welcome, err := w.start(args)
 		restore = newRestorer()
 		return welcome, err
 	}
-	server.Handle = func(x *peer.Exchange) {
+	handle := func(x *conn.Incoming) {
 		restore.enter()
 		outcome, spoiled := w.run(x, &x.Request)
 		if spoiled != nil {
 			reportSpoiled(spoiled)
 			x.Retire()
 		}
-		if untidy := restore.leave(); untidy != nil {
+		untidy := restore.leave()
+		if untidy != nil {
 			Logger(x).Warn("the worker retires", "reason", untidy)
 			x.Retire()
 		}
 		x.Reply(outcome)
 	}
+	host := streams.Connect(protocol.Limits{}, conn.Service{Start: start, Handle: handle})
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	defer context.AfterFunc(terminated, server.Stop)()
+	defer context.AfterFunc(terminated, host.Stop)()
 
-	err = server.Serve()
+	err = host.Serve()
 	return errors.Join(err, w.shutDown())
 }
 
@@ -102,10 +109,10 @@ func (w *Worker) Main() {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "wproto:", err)
 	}
-	os.Exit(peer.ExitStatus(err))
+	os.Exit(wire.ExitStatus(err))
 }
 
-func (w *Worker) start(args wproto.Payload) (protocol.Welcome, error) {
+func (w *Worker) start(args wproto.Payload) (wire.Welcome, error) {
 	w.once.Do(func() {
 		if w.Concurrency < 0 {
 			w.startErr = fmt.Errorf("the worker's Concurrency is %d, and cannot be negative", w.Concurrency)
@@ -116,7 +123,7 @@ func (w *Worker) start(args wproto.Payload) (protocol.Welcome, error) {
 		}
 		w.started.Store(w.startErr == nil)
 	})
-	welcome := protocol.Welcome{Concurrency: max(w.Concurrency, 1)}
+	welcome := wire.Welcome{Concurrency: max(w.Concurrency, 1)}
 	for _, name := range slices.Sorted(maps.Keys(w.methods)) {
 		welcome.Methods = append(welcome.Methods, w.methods[name].Method)
 	}
@@ -127,7 +134,7 @@ func (w *Worker) start(args wproto.Payload) (protocol.Welcome, error) {
 func (w *Worker) run(ctx context.Context, req *wproto.Request) (outcome wproto.Outcome, spoiled error) {
 	m, ok := w.methods[req.Method]
 	if !ok {
-		return wproto.Outcome{Error: peer.Errorf(protocol.CodeMethodNotFound, "method not found: %s", req.Method)}, nil
+		return wproto.Outcome{Error: wire.Errorf(protocol.CodeMethodNotFound, "method not found: %s", req.Method)}, nil
 	}
 	err := guard(func() (err error) {
 		if w.BeforeJob != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -181,7 +181,7 @@ func (d *delivery) renew() error {
 }
 
 func (d *delivery) crash(why string) error {
-	return d.finish(wproto.Outcome{Error: peer.Errorf(protocol.CodeCrashed, "job crashed: %s", why)})
+	return d.finish(wproto.Outcome{Error: wire.Errorf(protocol.CodeCrashed, "job crashed: %s", why)})
 }
 
 // finish stores an outcome. If the server has no room for it, a short error that says so takes its place.
@@ -192,23 +192,23 @@ func (d *delivery) finish(o wproto.Outcome) error {
 	if !refused(err) || len(data) < headerRoom/2 {
 		return err
 	}
-	e := peer.Errorf(protocol.CodeResultTooLarge, "result of %d bytes was refused by the NATS server: %v", len(data), err)
+	e := wire.Errorf(protocol.CodeResultTooLarge, "result of %d bytes was refused by the NATS server: %v", len(data), err)
 	return d.write(h, d.encodeOutcome(h, shortened(o, e)))
 }
 
 func unreadableJob(err error) wproto.Outcome {
-	return wproto.Outcome{Error: peer.Errorf(protocol.CodeUnavailable, "the stored job cannot be read: %v", err)}
+	return wproto.Outcome{Error: wire.Errorf(protocol.CodeUnavailable, "the stored job cannot be read: %v", err)}
 }
 
 // run runs a claimed job, and keeps the claim alive until the job has stopped. With giveBack, the outcome says only
 // that this pool had no worker, and the job is for another.
 func (d *delivery) run(body []byte) (o wproto.Outcome, giveBack bool) {
 	defer d.vacate()
-	m, err := decodeBody(body)
+	m, err := wire.Load(body)
 	if err != nil {
 		return unreadableJob(err), false
 	}
-	req := peer.RequestOf(&m)
+	req := m.Request()
 	switch now, refused := time.Now().UnixMilli(), refusal(&req); {
 	case refused != nil:
 		return wproto.Outcome{Error: refused}, false
@@ -228,7 +228,7 @@ func (d *delivery) run(body []byte) (o wproto.Outcome, giveBack bool) {
 	defer d.running.Delete(d.holder)
 	job, err := d.pool.Submit(context.Background(), req)
 	if err != nil {
-		e := peer.AsError(err, protocol.CodeUnavailable)
+		e := wire.AsError(err, protocol.CodeUnavailable)
 		return wproto.Outcome{Error: e}, noWorker(e)
 	}
 	d.tend(job, job.Done(), look)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 // digest tells one job from another with the same id. It is part of the stored format. The order of an object's
@@ -25,7 +26,7 @@ func decodeJob(data []byte) (h head, body []byte, err error) {
 	if err != nil || h.Digest != "" {
 		return h, body, err
 	}
-	m, unreadable := decodeBody(body)
+	m, unreadable := wire.Load(body)
 	if unreadable == nil {
 		h.Digest = digest(m.Method, m.Payload)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jsonx"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -50,19 +50,15 @@ func (h head) final() bool { return h.State == dropped || h.State == finished }
 
 var errVersion = errors.New("unknown format version")
 
-func (h head) encode(m *protocol.Message) []byte {
+func (h head) encode(m *wire.Message) []byte {
 	h.Version = formatVersion
 	data, _ := jsonx.Marshal(h) // numbers and ASCII
-	if data = append(data, '\n'); m == nil {
+	data = append(data, '\n')
+	if m == nil {
 		return data
 	}
-	m.ID = protocol.IntID(1)
-	data = append(m.Append(data), '\n')
-	_, blobs := m.Payload.Parts()
-	for _, b := range blobs {
-		data = append(data, b.Data...)
-	}
-	return data
+	m.ID = wire.IntID(1)
+	return m.Store(data)
 }
 
 func decodeHead(data []byte) (h head, body []byte, err error) {
@@ -77,31 +73,14 @@ func decodeHead(data []byte) (h head, body []byte, err error) {
 	return h, body, err
 }
 
-// decodeBody returns a message that shares no memory with body.
-func decodeBody(body []byte) (protocol.Message, error) {
-	line, rest, _ := bytes.Cut(body, []byte("\n"))
-	m, err := protocol.Parse(line)
-	if err != nil {
-		return m, err
-	}
-	_, blobs := m.Payload.Parts()
-	for i, b := range blobs {
-		if b.Size > len(rest) {
-			return m, errors.New("a blob is cut short")
-		}
-		blobs[i].Data, rest = bytes.Clone(rest[:b.Size]), rest[b.Size:]
-	}
-	return m, nil
-}
-
 // encodeOutcome returns a record of the outcome, or of an error if that is too large.
 func (q *Queue) encodeOutcome(h head, o wproto.Outcome) []byte {
-	data := h.encode(new(o.Reply()))
+	data := h.encode(new(wire.Reply(o)))
 	e := q.checkSize("result", protocol.CodeResultTooLarge, data)
 	if e == nil {
 		return data
 	}
-	return h.encode(new(shortened(o, e).Reply()))
+	return h.encode(new(wire.Reply(shortened(o, e))))
 }
 
 // shortened returns what is stored in place of an outcome that does not fit, for the reason e. An error keeps its status.
@@ -115,7 +94,7 @@ func shortened(o wproto.Outcome, e *wproto.Error) wproto.Outcome {
 
 func (q *Queue) checkSize(what string, code int, data []byte) *wproto.Error {
 	if size, limit := int64(len(data)+headerRoom), q.nc.MaxPayload(); size > limit {
-		return peer.Errorf(code, "%s of %d bytes is over the NATS server's max_payload limit of %d bytes", what, size, limit)
+		return wire.Errorf(code, "%s of %d bytes is over the NATS server's max_payload limit of %d bytes", what, size, limit)
 	}
 	return nil
 }
@@ -147,14 +126,14 @@ func refusal(req *wproto.Request) *wproto.Error {
 		what = "take methods that start with rpc."
 	case req.Method == threadMethod:
 		what = "take the method " + threadMethod + ", which carries serialized code"
-	case req.WantsOutput():
+	case wire.WantsOutput(req):
 		what = "carry a job's output or write it to a file"
 	case req.Pool != "":
 		what = "reach named pools; use a queue for each"
 	default:
 		return nil
 	}
-	return peer.Errorf(protocol.CodeUnavailable, "a queue does not %s", what)
+	return wire.Errorf(protocol.CodeUnavailable, "a queue does not %s", what)
 }
 
 func unstarted(code int, message string) wproto.Outcome {

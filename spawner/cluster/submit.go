@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -44,7 +44,7 @@ func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 			return nil, err
 		}
 		if refused(err) && !errors.Is(err, errUnsure) {
-			return nil, peer.Errorf(protocol.CodeUnavailable, "the NATS server refused the job: %v", err)
+			return nil, wire.Errorf(protocol.CodeUnavailable, "the NATS server refused the job: %v", err)
 		}
 		if req.ID == "" || ctx.Err() != nil { // it may have been stored, and no caller will come back for it
 			w.Cancel()
@@ -64,9 +64,9 @@ func (q *Queue) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, er
 
 func (q *Queue) encodeJob(ctx context.Context, req wproto.Request) (head, []byte, *wproto.Error) {
 	if len(req.ID) > longestID {
-		return head{}, nil, peer.Errorf(protocol.CodeTooLarge, "a job id of %d bytes is over the limit of %d", len(req.ID), longestID)
+		return head{}, nil, wire.Errorf(protocol.CodeTooLarge, "a job id of %d bytes is over the limit of %d", len(req.ID), longestID)
 	}
-	if e := cmp.Or(refusal(&req), peer.Check(&req, protocol.Limits{}.OrDefault())); e != nil {
+	if e := cmp.Or(refusal(&req), wire.CheckRequest(&req, protocol.Limits{}.OrDefault())); e != nil {
 		return head{}, nil, e
 	}
 	h := head{Client: q.self, Digest: digest(req.Method, req.Params)}
@@ -76,7 +76,7 @@ func (q *Queue) encodeJob(ctx context.Context, req wproto.Request) (head, []byte
 	if req.QueueTimeout > 0 {
 		h.StartBy = time.Now().Add(req.QueueTimeout).UnixMilli() + 1
 	}
-	data := h.encode(new(peer.Message(portable(req))))
+	data := h.encode(new(wire.Request(portable(req))))
 	return h, data, q.checkSize("request", protocol.CodeTooLarge, data)
 }
 

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -95,7 +95,7 @@ func (w *waiter) refresh() error {
 	}
 	switch {
 	case errors.Is(err, wproto.ErrRejected):
-		w.finish(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)})
+		w.finish(wproto.Outcome{Error: wire.AsError(err, protocol.CodeUnavailable)})
 	case errors.Is(err, errVersion):
 		w.giveUp(err)
 	case err != nil:
@@ -136,9 +136,9 @@ func (w *waiter) endIfStranded(r record) error {
 // lost returns the error for a job that has left the queue and has no outcome. It may have run, so it is not retried.
 func (w *waiter) lost() *wproto.Error {
 	id, retention := w.Job().ID(), w.q.cfg.Retention
-	e := peer.Errorf(protocol.CodeCrashed, "the NATS server no longer has job %q: its store was lost or purged", id)
+	e := wire.Errorf(protocol.CodeCrashed, "the NATS server no longer has job %q: its store was lost or purged", id)
 	if time.Since(w.Job().Times().Submitted) >= retention {
-		e = peer.Errorf(protocol.CodeCrashed, "job %q has left the queue, and its outcome, which is kept for only %v, was not read in time", id, retention)
+		e = wire.Errorf(protocol.CodeCrashed, "job %q has left the queue, and its outcome, which is kept for only %v, was not read in time", id, retention)
 	}
 	e.Permanent = true
 	return e

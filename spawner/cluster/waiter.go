@@ -11,7 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/runner"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -19,7 +20,7 @@ const anywhere = 1 // the place of a job that may have left the queue
 
 // waiter is a client's side of one try.
 type waiter struct {
-	wproto.Driver
+	runner.Driver
 	q      *Queue
 	ctx    context.Context
 	key    string
@@ -38,11 +39,11 @@ func (q *Queue) await(ctx context.Context, id string, attempt int, job head) (*w
 	now := time.Now()
 	w := &waiter{q: q, ctx: ctx, key: keyOf(id, attempt), client: job.Client, digest: job.Digest, due: now.Add(sweepEvery)}
 	w.Init(0, now, w)
-	w.SetID(id)
+	w.SetName(id)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
-		return nil, peer.Errorf(protocol.CodeClosed, "the queue is closed")
+		return nil, wire.Errorf(protocol.CodeClosed, "the queue is closed")
 	}
 	q.waiting[w.key] = append(q.waiting[w.key], w)
 	return w, nil
@@ -71,7 +72,7 @@ func (w *waiter) finish(o wproto.Outcome) {
 
 // giveUp ends the wait, but not the job.
 func (w *waiter) giveUp(why error) {
-	e := peer.Errorf(protocol.CodeCancelled, "stopped waiting for job %q, which may still run: %v", w.Job().ID(), why)
+	e := wire.Errorf(protocol.CodeCancelled, "stopped waiting for job %q, which may still run: %v", w.Job().ID(), why)
 	e.Permanent = true
 	w.finish(wproto.Outcome{Error: e})
 }
@@ -89,20 +90,20 @@ func (w *waiter) see(r record) {
 }
 
 func (w *waiter) conclude(data []byte) {
-	var reply protocol.Message
+	var reply wire.Message
 	h, body, err := decodeHead(data)
 	if e := w.clash(h); e != nil {
 		w.finish(wproto.Outcome{Error: e})
 		return
 	}
 	if err == nil {
-		reply, err = decodeBody(body)
+		reply, err = wire.Load(body)
 	}
 	if err != nil {
 		w.giveUp(err)
 		return
 	}
-	w.finish(wproto.OutcomeOf(reply))
+	w.finish(reply.Outcome())
 }
 
 func (q *Queue) noticed(m *nats.Msg) {
@@ -119,7 +120,7 @@ func (w *waiter) clash(h head) *wproto.Error {
 	if w.digest == "" || h.Digest == "" || w.digest == h.Digest {
 		return nil
 	}
-	e := peer.Errorf(protocol.CodeUnavailable, "the id %q belongs to a job with another method or other params", w.Job().ID())
+	e := wire.Errorf(protocol.CodeUnavailable, "the id %q belongs to a job with another method or other params", w.Job().ID())
 	e.Permanent = true
 	return e
 }
@@ -132,13 +133,13 @@ func (q *Queue) Withdraw() {
 	}
 }
 
-// Cancel implements wproto.Controller.
+// Cancel implements job.Controller.
 func (w *waiter) Cancel() { w.stop(unstarted(protocol.CodeCancelled, "job cancelled"), true) }
 
-// Signal implements wproto.Controller.
+// Signal implements job.Controller.
 func (*waiter) Signal(syscall.Signal) error { return wproto.ErrShared }
 
-// Assist implements wproto.Controller.
+// Assist implements job.Controller.
 func (*waiter) Assist() {}
 
 // abandon stops a job whose context has ended. A holder keeps the deadline itself.
@@ -162,7 +163,7 @@ func (w *waiter) stop(o wproto.Outcome, evenHeld bool) {
 		r, err := w.storeStop(o, evenHeld)
 		switch {
 		case errors.Is(err, wproto.ErrRejected):
-			w.finish(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)})
+			w.finish(wproto.Outcome{Error: wire.AsError(err, protocol.CodeUnavailable)})
 		case err != nil:
 			q.cfg.Logger.Error("cannot store a cancellation", "job", w.Job().ID(), "error", err)
 			w.giveUp(err)

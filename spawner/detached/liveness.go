@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -42,9 +42,9 @@ func (d jobDir) current(e extent) (Job, error) {
 // loss returns the error of a job whose supervisor has gone and left no outcome.
 func (d jobDir) loss(job Job) *wproto.Error {
 	if job.Unsaved != "" {
-		return peer.Errorf(protocol.CodeInternal, "the outcome is lost: %s, and its supervisor was stopped before there was room", job.Unsaved)
+		return wire.Errorf(protocol.CodeInternal, "the outcome is lost: %s, and its supervisor was stopped before there was room", job.Unsaved)
 	}
-	e := peer.Errorf(protocol.CodeCrashed, "the job's supervisor was killed, or the machine went down")
+	e := wire.Errorf(protocol.CodeCrashed, "the job's supervisor was killed, or the machine went down")
 	stderr, err := os.Open(d.file(stderrFile))
 	if err == nil {
 		e.Stderr = head(stderr)

@@ -1,20 +1,16 @@
 package detached
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/frame"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -41,7 +37,7 @@ type request struct {
 
 // answer is the supervisor's reply: that the job has started, or why it has not.
 type answer struct {
-	Refusal *protocol.Error
+	Refusal *wire.Error
 }
 
 func (s *Spec) order(dir jobDir) (*order, error) {
@@ -91,36 +87,21 @@ func identify(path string) fileID {
 	return fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // narrower on macOS
 }
 
-// parcel is a payload in the wire form of a result, so that its blobs stay blobs. An absent payload is nil.
-type parcel [][]byte
+// parcel is a payload in the stored form of a result, so that its blobs stay blobs. An absent payload is nil.
+type parcel []byte
 
 func wrap(p wproto.Payload) parcel {
 	if p.Size() == 0 {
 		return nil
 	}
-	m := protocol.Message{ID: protocol.IntID(1), Reply: true, Payload: p}
-	pieces := parcel{m.Append(nil)}
-	_, blobs := p.Parts()
-	for _, blob := range blobs {
-		pieces = append(pieces, blob.Data)
-	}
-	return pieces
+	m := wire.Message{ID: wire.IntID(1), Reply: true, Payload: p}
+	return m.Store(nil)
 }
 
 func (p parcel) open() (wproto.Payload, error) {
 	if p == nil {
 		return wproto.Payload{}, nil
 	}
-	m, fault := protocol.Parse(bytes.TrimSpace(p[0]))
-	if fault != nil {
-		return wproto.Payload{}, fault
-	}
-	_, blobs := m.Payload.Parts()
-	r := frame.NewReader(new(net.Buffers(p[1:])))
-	for r.Expect(blobs, math.MaxInt); r.Expecting(); r.Fill() {
-		if r.Ready() {
-			return wproto.Payload{}, io.ErrUnexpectedEOF
-		}
-	}
-	return m.Payload, nil
+	m, err := wire.Load(p)
+	return m.Payload, err
 }

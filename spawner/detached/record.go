@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 const formatVersion = 1
@@ -53,26 +53,26 @@ func (j *Job) finish(outcome wproto.Outcome) {
 
 // record is a Job on disk. Any change that an older reader would misread needs a new formatVersion.
 type record struct {
-	Version  int             `json:"version"`
-	Status   wproto.Status   `json:"status"`
-	PID      int             `json:"pid"`
-	Log      []byte          `json:"log"` // a path need not be UTF-8
-	Program  string          `json:"program"`
-	Method   string          `json:"method"`
-	Name     string          `json:"name,omitempty"`
-	Tag      string          `json:"tag,omitempty"`
-	Started  time.Time       `json:"started"`
-	Finished time.Time       `json:"finished,omitzero"`
-	Unsaved  string          `json:"unsaved,omitempty"`
-	Error    *protocol.Error `json:"error,omitempty"`
-	Result   wproto.Payload  `json:"result,omitzero"` // last, so that the rest can be read without it
+	Version  int            `json:"version"`
+	Status   wproto.Status  `json:"status"`
+	PID      int            `json:"pid"`
+	Log      []byte         `json:"log"` // a path need not be UTF-8
+	Program  string         `json:"program"`
+	Method   string         `json:"method"`
+	Name     string         `json:"name,omitempty"`
+	Tag      string         `json:"tag,omitempty"`
+	Started  time.Time      `json:"started"`
+	Finished time.Time      `json:"finished,omitzero"`
+	Unsaved  string         `json:"unsaved,omitempty"`
+	Error    *wire.Error    `json:"error,omitempty"`
+	Result   wproto.Payload `json:"result,omitzero"` // last, so that the rest can be read without it
 }
 
 // encoded is a record in pieces, which spares a large result from being copied.
 type encoded [][]byte
 
 func encode(j Job) (encoded, error) {
-	reply := j.Outcome.Reply()
+	reply := wire.Reply(j.Outcome)
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false) // an error's data stays as the worker wrote it
@@ -140,6 +140,6 @@ func (d jobDir) decode(source io.Reader, size int64, e extent) (Job, error) {
 	if err != nil {
 		return Job{}, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	outcome := wproto.OutcomeOf(protocol.Message{Reply: true, Payload: r.Result, Error: r.Error})
+	outcome := (&wire.Message{Payload: r.Result, Error: r.Error}).Outcome()
 	return Job{d.id(), r.Status, r.PID, string(r.Log), r.Program, r.Method, r.Name, r.Tag, r.Started, r.Finished, outcome, r.Unsaved}, nil
 }

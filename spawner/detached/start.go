@@ -15,7 +15,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/proc"
-	"github.com/wproto/wproto/protocol"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 // Start returns once the job runs in a process and has a record. From then on the job needs nothing of its starter, whose
@@ -84,7 +84,7 @@ func launch(ctx context.Context, o *order) error {
 	if err != nil {
 		return launchFailure(fmt.Errorf("it ended without an answer: %w", cmp.Or(sendErr, err)), head(stderr))
 	}
-	return wproto.OutcomeOf(protocol.Message{Reply: true, Error: a.Refusal}).Err()
+	return wproto.Outcome{Error: wire.DecodeError(a.Refusal)}.Err()
 }
 
 // noProcess matches what this package and the Go runtime say when they are refused a process or a thread.

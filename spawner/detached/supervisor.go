@@ -18,8 +18,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/peer"
 	"github.com/wproto/wproto/internal/proc"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
 )
@@ -127,7 +127,7 @@ func (s *supervisor) finish(outcome wproto.Outcome, err error) bool {
 	if s.starter != nil {
 		err = cmp.Or(err, s.fault, outcome.Err(), errors.New("the job ended without having started"))
 		_ = os.RemoveAll(string(s.Dir))
-		s.answer(wproto.Outcome{Error: peer.AsError(err, protocol.CodeUnavailable)}.Reply().Error)
+		s.answer(wire.EncodeError(wire.AsError(err, protocol.CodeUnavailable)))
 		return true
 	}
 	s.state.finish(outcome)
@@ -203,7 +203,7 @@ func (s *supervisor) started(pid int) {
 	}
 }
 
-func (s *supervisor) answer(refusal *protocol.Error) {
+func (s *supervisor) answer(refusal *wire.Error) {
 	_ = gob.NewEncoder(s.starter).Encode(answer{refusal}) // if the starter has just died, the job is still listed
 	_ = s.starter.Close()
 	s.starter = nil
