@@ -85,21 +85,21 @@ func (c *child) follow(pid int, grace time.Duration) int {
 	}
 	c.readers.Go(func() {
 		if proc.AwaitExit(pid) {
-			c.await(grace)
+			c.awaitExit(grace)
 		}
 	})
 	return pid
 }
 
-// await waits for the process to exit, and kills it after grace.
-func (c *child) await(grace time.Duration) {
+// awaitExit waits for the process to exit, and kills it after grace.
+func (c *child) awaitExit(grace time.Duration) {
 	defer time.AfterFunc(grace, c.kill).Stop()
 	<-c.exited
 }
 
-// bury is await, and returns the crash once all that the process printed has been read.
-func (c *child) bury(grace time.Duration) *wproto.Error {
-	c.await(grace)
+// await is awaitExit, and returns the crash once all that the process printed has been read.
+func (c *child) await(grace time.Duration) *wproto.Error {
+	c.awaitExit(grace)
 	c.readers.Wait()
 	return exitError(fmt.Sprintf("worker %d", c.process.PID), c.process.PID, c.exit, c.stderr.tail())
 }

@@ -209,7 +209,7 @@ func TestPausingACommand(t *testing.T) {
 	pool, _ := open(t, spawner.Config{})
 	input, keyboard := io.Pipe()
 	started := make(chan int, 1)
-	job := launch(t, pool, script("echo $$; cat"), wproto.WithStdin(input), wproto.OnStart(func(pid int) { started <- pid }))
+	job := launch(t, pool, script("echo $$; exec cat"), wproto.WithStdin(input), wproto.OnStart(func(pid int) { started <- pid }))
 	awaitRunning(t, job)
 	pause(t, job)
 	require.NoError(t, keyboard.Close())

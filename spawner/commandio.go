@@ -67,7 +67,8 @@ func (s *commandIO) open(c *command, live io.Reader) (ours []int, err error) {
 	s.toClose = slices.Clone(s.theirs[:])
 	if file, ok := live.(*os.File); ok && len(c.Stdin) == 0 {
 		if fd, err := proc.Dup(file); err == nil {
-			if s.toClose = append(s.toClose, fd); terminal.Shareable(fd) {
+			s.toClose = append(s.toClose, fd)
+			if terminal.Shareable(fd) {
 				s.theirs[0], live = fd, nil
 			}
 		}

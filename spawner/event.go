@@ -32,20 +32,22 @@ type Event struct {
 	Err error // why a worker did not start, or how it died if the pool had not asked it to stop
 }
 
-func (s *scheduler) emit(e Event) {
-	if s.cfg.OnEvent != nil {
-		e.Time = s.now
-		s.notes.events.post(e.Outcome.Result.Size(), func() {
-			if e.Kind == JobFinished {
-				<-e.Job.Done() // follows the unlock at once
-			}
-			s.cfg.OnEvent(e)
-		})
+func (p *Pool) emitLocked(e Event) {
+	if p.cfg.OnEvent == nil {
+		return
 	}
+	posted := new(e) // so that e stays off the heap when there is no hook
+	posted.Time = p.now
+	p.notes.events.post(e.Outcome.Result.Size(), func() {
+		if posted.Kind == JobFinished {
+			<-posted.Job.Done() // follows the unlock at once
+		}
+		p.cfg.OnEvent(*posted)
+	})
 }
 
-func (s *scheduler) emitJob(kind EventKind, t *task, outcome wproto.Outcome) {
-	if s.cfg.OnEvent != nil {
-		s.emit(Event{Kind: kind, PID: t.Job().PID(), Job: t.Job(), Method: t.req.Method, Name: t.req.Name, Tag: t.req.Tag, Outcome: outcome})
+func (p *Pool) emitJobLocked(kind EventKind, t *task, outcome wproto.Outcome) {
+	if p.cfg.OnEvent != nil {
+		p.emitLocked(Event{Kind: kind, PID: t.Job().PID(), Job: t.Job(), Method: t.req.Method, Name: t.req.Name, Tag: t.req.Tag, Outcome: outcome})
 	}
 }

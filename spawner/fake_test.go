@@ -14,8 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/runner"
+	"github.com/wproto/wproto/internal/sched"
 	"github.com/wproto/wproto/internal/testkit"
+	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
@@ -40,26 +42,28 @@ func simulate(t *testing.T, cfg Config, slots int, test func(t *testing.T, r *ri
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, log: testkit.NewLog(hclog.Warn), slots: slots, epoch: time.Now()}
 		cfg.Logger, cfg.Workers = r.log, max(cfg.Workers, 1)
-		r.Pool = &Pool{s: newScheduler(cfg.withDefaults())}
+		cfg = cfg.withDefaults()
+		r.Pool = newPool(cfg)
 		defer func() { require.NoError(t, r.Close()) }()
-		require.NoError(t, r.s.open(t.Context(), r.launch))
+		require.NoError(t, r.startAll(t.Context(), r.newGeneration(r.launch), cfg.StartWorkers))
 		test(t, r)
 	})
 }
 
-func (r *rig) launch(context.Context) (executor, error) {
+func (r *rig) launch(_ context.Context, w *worker) (link, error) {
 	r.mu.Lock()
 	delay := r.startTakes
 	r.mu.Unlock()
 	time.Sleep(max(delay, time.Nanosecond)) // no two rounds of starts share an instant
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.launches = append(r.launches, time.Since(r.epoch)); r.failing {
+	r.launches = append(r.launches, time.Since(r.epoch))
+	if r.failing {
 		return nil, errors.New("no database")
 	}
-	f := &fake{rig: r, replies: make(chan conn.Reply), dead: make(chan struct{})}
+	f := &fake{rig: r, worker: w, replies: make(chan wire.Answer), dead: make(chan struct{})}
 	f.die = sync.OnceFunc(func() { close(f.dead) })
-	f.about = traits{pid: -1 - len(r.workers), slots: r.slots, room: 1 << 15, limits: r.s.cfg.Limits}
+	f.about = sched.Traits{PID: -1 - len(r.workers), Slots: r.slots, Room: 1 << 15, FirstID: 1, Alone: true}
 	r.workers = append(r.workers, f)
 	return f, nil
 }
@@ -88,8 +92,8 @@ func (r *rig) workerOf(job *wproto.Job) (f *fake) {
 	return f
 }
 
-// step is something that a worker was told, and when.
-type step struct {
+// told is something that a worker was told, and when.
+type told struct {
 	what string
 	at   time.Duration // since the rig's epoch, to the microsecond
 }
@@ -98,56 +102,57 @@ type step struct {
 // negative, so that it is no real process's.
 type fake struct {
 	rig     *rig
-	about   traits
-	replies chan conn.Reply
+	worker  *worker
+	about   sched.Traits
+	replies chan wire.Answer
 	dead    chan struct{}
 	die     func()
 
 	lastID  uint64
 	running []uint64 // whose tickets it has taken
 	tickets []uint64
-	steps   []step
+	steps   []told
 
 	hasWritten bool // something that the host has not read
 	stuck      bool // it takes no ticket
 }
 
-func (f *fake) traits() *traits               { return &f.about }
-func (*fake) flush()                          {}
-func (*fake) poll(func() bool, time.Duration) {}
-func (*fake) memory() int64                   { return 0 }
-func (*fake) midJob(int) bool                 { return true }
-func (*fake) release()                        {}
-func (f *fake) cancel(uint64)                 { f.note("cancel") }
-func (f *fake) closeInput()                   { f.note("close") }
+func (f *fake) describe() (sched.Traits, *abilities) {
+	return f.about, &abilities{slots: f.about.Slots, limits: f.rig.cfg.Limits, output: true}
+}
 
-func (f *fake) run(deliver func([]conn.Reply) time.Duration) *wproto.Error {
+func (*fake) flush()                        {}
+func (*fake) poll(func() bool)              {}
+func (*fake) memory() int64                 { return 0 }
+func (*fake) release()                      {}
+func (*fake) issueTickets(uint64, int) bool { return true }
+func (*fake) stalled(uint64) bool           { return true } // it is asked only when a test says so
+func (f *fake) cancel(uint64)               { f.note("cancel") }
+func (f *fake) closeInput()                 { f.note("close") }
+
+func (f *fake) read() *wproto.Error {
 	for {
 		select {
 		case reply := <-f.replies:
-			deliver([]conn.Reply{reply})
+			f.worker.replied([]wire.Answer{reply})
 		case <-f.dead:
 			return &wproto.Error{Code: protocol.CodeCrashed, Message: "worker died"}
 		}
 	}
 }
 
-func (f *fake) send(tasks []*task) int {
+func (f *fake) send(id uint64, _ *wproto.Request, _ *runner.Driver) {
 	f.rig.mu.Lock()
 	defer f.rig.mu.Unlock()
-	for _, t := range tasks {
-		f.lastID++
-		t.wireID, f.tickets = f.lastID, append(f.tickets, f.lastID)
-	}
+	f.lastID, f.tickets = id, append(f.tickets, id)
 	f.take()
-	return len(tasks)
 }
 
 func (f *fake) take() {
 	if f.stuck {
 		return
 	}
-	n := min(f.about.slots-len(f.running), len(f.tickets))
+	n := min(f.about.Slots-len(f.running), len(f.tickets))
 	f.running, f.tickets = append(f.running, f.tickets[:n]...), f.tickets[n:]
 }
 
@@ -181,11 +186,11 @@ func (f *fake) signal(sig syscall.Signal) error {
 func (f *fake) note(what string) {
 	f.rig.mu.Lock()
 	defer f.rig.mu.Unlock()
-	f.steps = append(f.steps, step{what, time.Since(f.rig.epoch).Truncate(time.Microsecond)})
+	f.steps = append(f.steps, told{what, time.Since(f.rig.epoch).Truncate(time.Microsecond)})
 }
 
 // told returns the steps so far.
-func (f *fake) told() (steps []step) {
+func (f *fake) told() (steps []told) {
 	f.rig.settled(func() { steps = slices.Clone(f.steps) })
 	return steps
 }
@@ -199,10 +204,7 @@ func (f *fake) end(i int) (reply func()) {
 		f.take()
 	})
 	return func() {
-		f.replies <- conn.Reply{ID: id}
+		f.replies <- wire.Answer{ID: id}
 		synctest.Wait()
 	}
 }
-
-func (*fake) attach(func(uint64), func(uint64, wproto.Request) (*wproto.Job, error)) {}
-func (*fake) stalled(uint64) bool                                                    { return false }

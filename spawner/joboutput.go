@@ -48,7 +48,8 @@ func (o *jobOutput) Release(cost int) {
 func (o *jobOutput) await() {
 	o.mu.Lock()
 	full := o.full()
-	if o.mu.Unlock(); !full {
+	o.mu.Unlock()
+	if !full {
 		return
 	}
 	o.held(1)

@@ -73,10 +73,12 @@ func (o *output) lend(job *runner.Driver, kind wproto.UpdateKind, held func(int)
 	for total, n := 0, 1; n > 0 && total <= largestPipe; total += n {
 		n, _ = o.read() // drain meets the same error
 	}
-	if o.logPartial(); o.owner != nil {
+	o.logPartial()
+	if o.owner != nil {
 		o.owner.end()
 	}
-	if o.owner = nil; job != nil && !o.exited {
+	o.owner = nil
+	if job != nil && !o.exited {
 		o.owner = newJobOutput(job, kind, held)
 	}
 }
@@ -86,7 +88,8 @@ func (o *output) finish() {
 	o.source.Finish()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.exited = true; o.owner != nil {
+	o.exited = true
+	if o.owner != nil {
 		o.owner.end()
 	}
 }

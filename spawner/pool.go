@@ -8,20 +8,43 @@ package spawner
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/sched"
 	"github.com/wproto/wproto/protocol"
 )
 
 // Pool is a [wproto.Runner] that keeps worker processes running. Its methods are safe for concurrent use.
 type Pool struct {
-	s *scheduler
+	cfg    Config
+	epoch  time.Time
+	notes  *notes
+	lastID atomic.Uint64
+	newest atomic.Pointer[abilities] // of the last worker to be ready
 
-	reloading chan struct{} // holds a token during a Reload
-	deployed  Config        // as it was given, with its symbolic links
+	launches     context.Context // ends when no more workers are wanted
+	stopLaunches context.CancelFunc
+	links        sync.WaitGroup // that have yet to be released
+	stopped      chan struct{}  // closed once the pool is closed and has no worker left
+
+	reloading   chan struct{} // holds a token during a Reload, which guards the next two
+	deployed    Config        // as it was given, with its symbolic links
+	generations int
+
+	mu       sync.Mutex // guards the rest; see lock
+	now      time.Time  // when it was locked
+	sched    *sched.Scheduler
+	backoff  *time.Timer // has the scheduler decide once workers may start again
+	counters counters
+	chores   *chores
 }
 
 // NewPool starts the workers and waits until all are ready. If one cannot start, the error says how it ended and what
@@ -32,40 +55,52 @@ func NewPool(ctx context.Context, cfg Config) (*Pool, error) {
 	}
 	cfg = cfg.withDefaults()
 	cfg.Dir, _ = filepath.Abs(cfg.Dir) // a failure leaves it empty, and newProgram reports it
-	s := newScheduler(cfg)
-	pool := &Pool{s: s, deployed: cfg, reloading: make(chan struct{}, 1)}
 	if len(cfg.Command) == 0 {
-		s.awake = 0
-		return pool, nil
+		return newPool(cfg), nil
 	}
 	prog, err := newProgram(cfg)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.open(ctx, prog.launcher(s)); err != nil {
-		_ = pool.Close()
+	p := newPool(cfg)
+	if err := p.startAll(ctx, p.newGeneration(prog.launch), cfg.StartWorkers); err != nil {
+		_ = p.Close()
 		return nil, err
 	}
-	return pool, nil
+	return p, nil
 }
 
-// Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if that ends before the job is accepted.
-func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	return p.s.route(ctx, req)
+// newPool returns a pool with no workers.
+func newPool(cfg Config) *Pool {
+	p := &Pool{cfg: cfg, deployed: cfg, notes: newNotes(cfg), stopped: make(chan struct{}), reloading: make(chan struct{}, 1)}
+	p.epoch = time.Now().Add(-1) // to the scheduler, 0 means never
+	p.newest.Store(&abilities{})
+	p.launches, p.stopLaunches = context.WithCancel(context.Background())
+	p.counters.errors = map[wproto.Status]uint64{}
+	p.backoff = time.AfterFunc(math.MaxInt64, func() {
+		p.lock()
+		p.unlock()
+	})
+	p.sched = sched.New(sched.Config{
+		Workers: cfg.Workers, StartWorkers: cfg.StartWorkers, MinWorkers: cfg.MinWorkers,
+		Queue: cfg.Queue, MaxWaiting: cfg.MaxWaiting, MaxDepth: cfg.MaxDepth,
+		RecycleJobs: cfg.Recycle.Jobs, RecycleAge: cfg.Recycle.Age, IdleTimeout: cfg.IdleTimeout, Grace: cfg.Grace,
+		WatchMemory: cfg.MemoryLimit > 0, CPUs: runtime.GOMAXPROCS(0), Rand: rand.New(rand.NewPCG(rand.Uint64(), 0)),
+	}, actions{p})
+	return p
 }
 
 // Methods returns what the workers listed in their handshake. Plain workers list nothing. The caller must not change it.
-func (p *Pool) Methods() []protocol.Method { return p.s.traits.Load().methods }
+func (p *Pool) Methods() []protocol.Method { return p.newest.Load().methods }
 
 // Slots returns how many jobs the workers can run at once, or 0 and the reason why jobs are rejected now.
 func (p *Pool) Slots() (int, error) {
-	s := p.s
-	s.lock()
-	defer s.unlock()
-	if err := s.refusal(); err != nil {
-		return 0, err
+	p.lock()
+	defer p.unlock()
+	if refusal := p.sched.Refusal(); refusal != nil {
+		return 0, refusal
 	}
-	return s.size * s.traits.Load().slots, nil
+	return p.sched.Size() * p.newest.Load().slots, nil
 }
 
 // Resize changes how many workers run jobs at once. It does not wait: workers start, or finish their jobs and stop, in
@@ -74,74 +109,32 @@ func (p *Pool) Resize(workers int) error {
 	if workers < 1 {
 		return fmt.Errorf("a pool needs at least 1 worker, not %d", workers)
 	}
-	s := p.s
-	s.lock()
-	defer s.unlock()
-	if s.closing {
-		return closed()
+	p.lock()
+	defer p.unlock()
+	if p.sched.Closing() {
+		return sched.Closed()
 	}
-	if s.awake >= s.size && s.gen.launch != nil || s.awake > workers {
-		s.awake = workers
-	}
-	s.size, s.changed, s.full = workers, true, false
+	p.sched.Resize(workers)
 	return nil
-}
-
-// Reload replaces every worker, a few at a time, and loses no job. The new ones use change's Command, Dir, Env and
-// Args, or the present value of any that is not set, and symbolic links in the paths are followed afresh. Jobs that are
-// submitted after it returns run on the new workers. Any other field of change must be unset, or as the pool has it.
-//
-// If a new worker does not start, or ctx ends, Reload returns why, and the pool keeps to the program that it had.
-func (p *Pool) Reload(ctx context.Context, change Config) error {
-	select {
-	case p.reloading <- struct{}{}:
-		defer func() { <-p.reloading }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	cfg := p.deployed
-	if len(cfg.Command) == 0 {
-		return errors.New("the pool has no workers to reload")
-	}
-	if err := change.check(); err != nil {
-		return err
-	}
-	if name := changedSetting(cfg, change); name != "" {
-		return fmt.Errorf("a reload cannot change Config.%s, but only Command, Dir, Env and Args", name)
-	}
-	if change.Command != nil {
-		cfg.Command = change.Command
-	}
-	if change.Dir != "" {
-		cfg.Dir, _ = filepath.Abs(change.Dir)
-	}
-	if change.Env != nil {
-		cfg.Env = change.Env
-	}
-	if change.Args != nil {
-		cfg.Args = change.Args
-	}
-	prog, err := newProgram(cfg)
-	if err == nil {
-		err = p.s.reload(ctx, prog.launcher(p.s))
-	}
-	if err == nil {
-		p.deployed = cfg
-	}
-	return err
 }
 
 // Drain refuses new jobs, rejects those that have not started with [wproto.ErrClosed], and returns at once. Running jobs
 // go on, and can still start nested ones. Pools in Config.Pools keep the jobs that they have.
 // The caller must still Close or Shutdown the pool.
-func (p *Pool) Drain() { p.s.drain() }
+func (p *Pool) Drain() {
+	p.lock()
+	defer p.unlock()
+	p.sched.Drain()
+}
 
 // Shutdown refuses new jobs, lets every accepted job finish, and stops the workers. If ctx ends first, it goes on as
 // Close does and returns ctx's error.
 func (p *Pool) Shutdown(ctx context.Context) error {
-	p.s.shutdown()
+	p.lock()
+	p.sched.Shutdown()
+	p.unlock()
 	select {
-	case <-p.s.stopped:
+	case <-p.stopped:
 		return p.Close()
 	case <-ctx.Done():
 		_ = p.Close()
@@ -150,13 +143,15 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 }
 
 // Closed returns a channel that is closed once Close or Shutdown has stopped every worker.
-func (p *Pool) Closed() <-chan struct{} { return p.s.stopped }
+func (p *Pool) Closed() <-chan struct{} { return p.stopped }
 
 // Close rejects the jobs that have not started, cancels those that have, and returns once every worker has exited,
 // which takes at most three times Config.Grace. It can be called more than once, and always returns nil.
 func (p *Pool) Close() error {
-	p.s.abort()
-	<-p.s.stopped
-	p.s.notes.flush(p.s.cfg.Grace)
+	p.lock()
+	p.sched.Abort()
+	p.unlock()
+	<-p.stopped
+	p.notes.flush(p.cfg.Grace)
 	return nil
 }

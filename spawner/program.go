@@ -1,7 +1,6 @@
 package spawner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -88,8 +87,4 @@ func resolve(argv []string, dir string, env []string) (proc.Spec, error) {
 	cmd := exec.Cmd{Dir: dir}
 	cmd.Env = append(cmd.Environ(), env...)
 	return proc.Spec{Path: path, Args: argv, Dir: dir, Env: cmd.Environ()}, nil // the last of a name wins
-}
-
-func (p *program) launcher(s *scheduler) launcher {
-	return func(ctx context.Context) (executor, error) { return startWorker(ctx, p, &s.cfg, s.notes) }
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/sched"
 )
 
 // Stats is a snapshot of a pool. Counts run from the pool's start.
@@ -69,14 +70,15 @@ func (t *tally) add(d time.Duration) {
 func (t *tally) histogram() Histogram {
 	h := Histogram{Sum: t.sum, Buckets: map[time.Duration]uint64{}}
 	for i, n := range t.counts {
-		if h.Count += n; i < len(bounds) {
+		h.Count += n
+		if i < len(bounds) {
 			h.Buckets[bounds[i]] = h.Count
 		}
 	}
 	return h
 }
 
-// counters are guarded by the scheduler's lock.
+// counters are guarded by the pool's lock.
 type counters struct {
 	completed                       uint64
 	errors                          map[wproto.Status]uint64
@@ -94,45 +96,48 @@ func (c *counters) count(err *wproto.Error) {
 
 // Stats returns a snapshot. It reads each worker's memory from the system.
 func (p *Pool) Stats() Stats {
-	stats, execs := p.s.snapshot()
-	for i, exec := range execs {
-		stats.Workers[i].Memory = exec.memory()
+	stats, processes := p.snapshot()
+	for i, process := range processes {
+		stats.Workers[i].Memory = process.memory()
 	}
 	return stats
 }
 
-func (s *scheduler) snapshot() (stats Stats, execs []process) {
-	s.lock()
-	defer s.unlock()
-	c := &s.counters
+func (p *Pool) snapshot() (stats Stats, processes []process) {
+	p.lock()
+	defer p.unlock()
+	s, c := p.sched, &p.counters
 	stats = Stats{
-		Size: s.size, Queued: s.queue.len, Outcomes: maps.Clone(c.errors), Wait: c.wait.histogram(), Run: c.run.histogram(),
-		Started: c.started, Crashed: c.crashed, StartFailures: c.startFailures, Generation: s.gen.number,
+		Size: s.Size(), Queued: s.Queued(), Outcomes: maps.Clone(c.errors), Wait: c.wait.histogram(), Run: c.run.histogram(),
+		Started: c.started, Crashed: c.crashed, StartFailures: c.startFailures, Generation: numberOf(s.Generation()),
+		Err: wproto.Outcome{Error: s.Refusal()}.Err(),
 	}
 	stats.Outcomes[wproto.Completed] = c.completed
-	stats.Err = s.refusal()
-	for _, m := range s.members {
-		if m.state == starting {
+	for _, w := range s.Workers() {
+		running, ahead := w.Jobs()
+		stats.Running += len(running)
+		stats.Queued += ahead
+		if w.State() == sched.Starting {
 			continue
 		}
-		w := WorkerStats{PID: m.pid, Age: s.now.Sub(m.born), Served: m.served, Generation: m.gen.number, Retiring: m.state > serving && !m.command}
-		for _, t := range m.running() {
-			w.Jobs = append(w.Jobs, JobStats{t.Job().ID(), t.req.Method, t.req.Name, t.req.Tag, s.now.Sub(t.since)})
+		about := WorkerStats{
+			PID: w.PID, Age: s.Now() - w.Born(), Served: w.Served(), Generation: numberOf(w.Generation()),
+			Retiring: w.State() > sched.Serving && !w.IsCommand,
 		}
-		stats.Running += len(w.Jobs)
-		stats.Queued += len(m.sent) - len(w.Jobs)
-		stats.Workers, execs = append(stats.Workers, w), append(execs, m.exec)
+		for _, j := range running {
+			t := taskOf(j)
+			_, started := j.Times()
+			about.Jobs = append(about.Jobs, JobStats{t.ID(), t.req.Method, t.req.Name, t.req.Tag, s.Now() - started})
+		}
+		stats.Workers, processes = append(stats.Workers, about), append(processes, workerOf(w).process)
 	}
-	return stats, execs
+	return stats, processes
 }
 
-// refusal returns why jobs are rejected now, if they are.
-func (s *scheduler) refusal() error {
-	if s.closing {
-		return closed()
+// numberOf counts a pool that runs only commands as being in its first generation.
+func numberOf(gen *sched.Generation) int {
+	if gen == nil {
+		return 1
 	}
-	if s.broken != nil {
-		return s.broken
-	}
-	return nil
+	return gen.Number
 }

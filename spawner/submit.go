@@ -3,163 +3,145 @@ package spawner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/sched"
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
-func (s *scheduler) submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+// Submit implements [wproto.Runner]. The error is a [*wproto.Error], or ctx's if that ends before the job is accepted.
+func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	if req.Pool != "" {
+		return p.forward(ctx, req)
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	t := spareTasks.Get().(*task)
-	h := &handle{s: s, task: t}
-	h.Init(s.lastID.Add(1), now, h)
-	t.handle, t.req, t.arrival = h, req, now.Sub(s.epoch)
+	h := &handle{pool: p, task: t}
+	h.Init(p.lastID.Add(1), now, h)
+	t.handle, t.req = h, req
 	t.deadline, _ = ctx.Deadline()
-	if t.req.Depth = min(max(req.Depth, 0), s.cfg.MaxDepth); req.Depth > 0 {
-		if n, _ := ctx.Value(nestedKey{}).(*nestedJob); n != nil && n.parent.s == s {
-			t.nested = n
-		}
-	}
-	if err := s.prepare(t); err != nil {
-		s.lock()
-		defer s.unlock()
-		s.counters.count(err)
-		return nil, err
+
+	refusal := p.prepare(t)
+	if refusal != nil {
+		p.lock()
+		defer p.unlock()
+		p.counters.count(refusal)
+		return nil, refusal
 	}
 	if ctx.Done() != nil {
-		t.unwatch = context.AfterFunc(ctx, func() { s.abandon(ctx, h) })
+		t.unwatch = context.AfterFunc(ctx, func() { h.stop(abandoned(ctx), sched.Patiently) })
 	}
-
-	s.lockAt(now)
-	if t.req.QueueTimeout > 0 {
-		t.queueTimer = time.AfterFunc(t.req.QueueTimeout, func() { s.expire(h) })
-	}
-	admitted, refusal := s.enter(t)
-	var err error
-	switch {
-	case refusal != nil:
-		err = refusal
-		s.counters.count(refusal)
-		s.spend(t)
-	case t.nested != nil:
-		s.adopt(t.nested)
-	case s.active == 1:
-		if s.dispatch(); t.member != nil && t.member.served > 0 && t.member.pace < quick {
-			h.lone = t.member.exec
-		}
-	}
-	s.unlock()
-	if admitted != nil {
-		err = <-admitted
-	}
-	if err != nil {
+	refusal = p.enter(t, p.nestedIn(ctx, &req), now)
+	if refusal != nil {
 		h.Finish(wproto.Outcome{}, now) // closes its output file
-		return nil, cmp.Or(ctx.Err(), err)
+		return nil, cmp.Or(ctx.Err(), error(refusal))
 	}
 	return h.Job(), nil
 }
 
+// abandoned returns the verdict on a job whose context has ended.
+func abandoned(ctx context.Context) *wproto.Error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return wire.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
+	}
+	return wire.Errorf(protocol.CodeCancelled, "job cancelled: %v", context.Cause(ctx))
+}
+
+// forward submits to the pool that the request names.
+func (p *Pool) forward(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+	other := p.cfg.Pools[req.Pool]
+	if other == nil {
+		return nil, wire.Errorf(protocol.CodeUnavailable, "no pool is named %q", req.Pool)
+	}
+	p.lock()
+	refused := p.sched.Closing() && req.Depth == 0
+	p.unlock()
+	if refused {
+		return nil, sched.Closed()
+	}
+	req.Pool = ""
+	return other.Submit(ctx, req)
+}
+
 // prepare fits a request to the pool and its workers, or returns why it cannot be sent.
-func (s *scheduler) prepare(t *task) *wproto.Error {
-	req, workers := &t.req, s.traits.Load()
-	req.Timeout, req.QueueTimeout = limit(req.Timeout, s.cfg.Timeout), limit(req.QueueTimeout, s.cfg.QueueTimeout)
-	t.output = wire.WantsOutput(req)
-	if req.Method == wproto.RunCommand {
-		var err *wproto.Error
-		t.command, err = parseCommand(req)
-		if err != nil || !t.output {
-			return err
-		}
-		return t.RouteOutput(req)
+func (p *Pool) prepare(t *task) *wproto.Error {
+	req := &t.req
+	req.Depth = min(max(req.Depth, 0), p.cfg.MaxDepth)
+	req.Timeout = cmp.Or(max(req.Timeout, 0), p.cfg.Timeout)
+	j := &t.sched
+	j.Owner, j.Depth, j.NoWait = t, req.Depth, req.NoWait
+	j.Timeout, j.QueueTimeout = req.Timeout, cmp.Or(max(req.QueueTimeout, 0), p.cfg.QueueTimeout)
+	j.Output, j.Command = wire.WantsOutput(req), req.Method == wproto.RunCommand
+	req.QueueTimeout = 0 // the wait is this pool's to limit, and not its worker's
+
+	var refusal *wproto.Error
+	if j.Command {
+		t.command, refusal = parseCommand(req)
+	} else {
+		refusal = p.newest.Load().fit(t)
 	}
-	if workers.slots == 0 {
-		return wire.Errorf(protocol.CodeUnavailable, "the pool has no worker command, so it runs only commands, and not %q", req.Method)
+	if refusal == nil && j.Output {
+		refusal = t.RouteOutput(req)
 	}
-	if !workers.blobs {
-		req.Params = wire.Inline(req.Params)
+	return refusal
+}
+
+// fit puts t's request in a form that such workers take, or returns why there is none.
+func (a *abilities) fit(t *task) *wproto.Error {
+	if a.slots == 0 {
+		return wire.Errorf(protocol.CodeUnavailable, "the pool has no worker command, so it runs only commands, and not %q", t.req.Method)
 	}
-	sent := *t.outgoing(t.submitted())
-	sent.Watch = sent.Watch || workers.announces && !workers.relays // as its link will send it
-	if err := wire.CheckRequest(&sent, workers.limits); err != nil {
+	if !a.blobs {
+		t.req.Params = wire.Inline(t.req.Params)
+	}
+	sent := *t.outgoing(time.Now)
+	sent.Watch = sent.Watch || a.forks // as its connection will send it
+	if err := wire.CheckRequest(&sent, a.limits); err != nil {
 		return err
 	}
-	t.size = wire.Size(&sent)
-	if !t.output {
-		return nil
-	}
-	if !workers.output {
+	t.sched.Size = wire.Size(&sent)
+	if t.sched.Output && !a.output {
 		return wire.Errorf(protocol.CodeUnavailable, "the job asks for its output, which these workers cannot give: "+
 			"that takes an SDK worker whose private pipes, stdout and stderr lead straight to the host")
 	}
-	return t.RouteOutput(req)
+	return nil
 }
 
-// enter accepts t, refuses it, or returns a channel that tells which it has done.
-func (s *scheduler) enter(t *task) (<-chan error, *wproto.Error) {
-	nested, full := t.req.Depth > 0, s.queueFull()
-	if nested {
-		full = s.queue.nested >= s.cfg.Queue
+// enter gives t to the scheduler, and returns once it is accepted or refused. t must not be used afterwards.
+func (p *Pool) enter(t *task, nested *nestedJob, now time.Time) *wproto.Error {
+	j := &t.sched
+	p.lockAt(now)
+	if nested != nil {
+		j.AsChild = &nested.Child
 	}
-	switch {
-	case t.verdict != nil:
-		return nil, t.verdict
-	case s.closing && (!nested || s.aborted || s.ending && s.active == 0): // an accepted job may need its children to finish
-		return nil, closed()
-	case s.broken != nil && t.command == nil:
-		return nil, s.broken
-	case full && (nested || t.req.NoWait):
-		return nil, wire.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
-	case full:
-		t.admitted = make(chan error, 1)
-		s.blocked.pushBack(t)
-		return t.admitted, nil
+	refusal := p.sched.Submit(j, t.req.Method)
+	if refusal != nil {
+		p.counters.count(refusal)
+		p.unlock()
+		return refusal
 	}
-	s.accept(t)
-	return nil, nil
-}
-
-func (s *scheduler) queueFull() bool { return s.queue.len-s.queue.nested >= s.cfg.Queue }
-
-func (s *scheduler) accept(t *task) {
-	s.full = s.full && t.req.Depth == 0 // it may become the head, and need less than the last one
-	s.queue.pushBack(t)
-	s.active++
-}
-
-// admitBlocked moves callers into the queue as far as there is room, and reports whether any moved.
-func (s *scheduler) admitBlocked() (moved bool) {
-	for s.blocked.len > 0 && !s.queueFull() {
-		t := s.blocked.remove(s.blocked.head)
-		s.accept(t)
-		close(t.admitted)
-		moved = true
+	if j.QueueTimeout > 0 {
+		t.queueTimer = time.AfterFunc(j.QueueTimeout, t.handle.expire)
 	}
-	return moved
-}
-
-// drop ends a task that waits in either line.
-func (s *scheduler) drop(t *task, why *wproto.Error) {
-	line := t.line
-	s.full = false // it may have been waiting for a worker to itself
-	if line.remove(t); line == &s.blocked {
-		t.admitted <- why
-		s.counters.count(why)
-		s.spend(t)
-	} else {
-		s.finish(t, wproto.Outcome{Error: why})
+	if j.State() == sched.Blocked {
+		admitted := make(chan *wproto.Error, 1)
+		t.admitted = admitted
+		p.unlock()
+		return <-admitted
 	}
-}
-
-func (s *scheduler) dropAll(line *queue, why *wproto.Error) {
-	for line.len > 0 {
-		s.drop(line.head, why)
+	if nested != nil {
+		p.adoptLocked(nested)
 	}
+	p.sched.Decide()
+	if w := p.sched.WorthPolling(j); w != nil {
+		t.quick = workerOf(w).link
+	}
+	p.unlock()
+	return nil
 }
-
-// limit returns a job's own limit, or else the pool's.
-func limit(own, pools time.Duration) time.Duration { return cmp.Or(max(own, 0), max(pools, 0)) }

@@ -11,7 +11,7 @@ import (
 
 const (
 	suggestion = "; did you mean "
-	// longestTypo bounds the names that are compared, since that takes quadratic time under the scheduler's lock.
+	// longestTypo bounds the names that are compared, since that takes quadratic time.
 	longestTypo = 100
 )
 

@@ -1,95 +1,134 @@
 package spawner
 
 import (
+	"errors"
+	"fmt"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/internal/runner"
+	"github.com/wproto/wproto/internal/sched"
+	"github.com/wproto/wproto/internal/wire"
+	"github.com/wproto/wproto/protocol"
 )
 
-// handle is the part of a job that its caller keeps.
+// handle is the part of a job that its caller keeps. It is the job's job.Controller.
 type handle struct {
 	runner.Driver
-	s    *scheduler
-	task *task   // guarded by the scheduler's lock; nil once the scheduler is done with the job
-	lone process // the quick worker that has this job and no other to wait for; set before Submit returns
+	pool  *Pool
+	task  *task // guarded by the pool's lock; nil once the scheduler is done with the job
+	quick link  // that its reply should soon come from; set before Submit returns
 }
 
-// Cancel implements job.Controller.
-func (h *handle) Cancel() { h.s.cancel(h, cancelled("job cancelled"), firmly) }
-
-// Assist implements job.Controller.
-func (h *handle) Assist() {
-	if h.lone != nil {
-		h.lone.poll(func() bool { _, done := h.Job().Outcome(); return done }, 2*quick)
-	}
-}
-
-// Private reports whether the job and its request are known only to whoever submitted it to r.
-func (h *handle) Private(r wproto.Runner) bool {
-	pool, ok := r.(*Pool)
-	return ok && pool.s == h.s && h.s.cfg.OnEvent == nil
-}
-
-// task is the scheduler's record of a job, guarded by its lock. Tasks are reused, which spares the collector a third
-// of its work.
+// task is the part of a job that only the pool needs. Tasks are reused, which spares the collector half its work.
 type task struct {
+	// These are fixed once it is submitted.
 	*handle
-	req        wproto.Request
-	size       int           // on the wire
-	deadline   time.Time     // of the caller's context
-	arrival    time.Duration // after the scheduler's epoch; a queued job's bytes are rationed
-	queueTimer *time.Timer
-	unwatch    func() bool // stops watching that context
-
+	req      wproto.Request
+	deadline time.Time       // of the caller's context
 	command  *wproto.Command // if it is one
-	nested   *nestedJob      // if its parent is on this pool
-	children map[*nestedJob]struct{}
+	unwatch  func() bool     // stops watching that context
 
-	line       *queue // that it waits in, if any
-	prev, next *task
-	admitted   chan error // tells a caller that found the queue full whether the task got in
-
-	member  *member // that it was sent to, if any
-	wireID  uint64
-	since   time.Time // when it was sent ahead, or when it started
-	yieldAt time.Time // set while it waits for its reader
-
-	verdict *wproto.Error // why the host is stopping it
-	killAt  time.Time     // when signals follow
-	stopped chan struct{} // set if it outlives its outcome
-
-	strikes  uint8 // deaths at which it was next to start
-	returns  uint8 // times that it had a slot and did not start
-	output   bool  // its output is its own
-	waiting  bool  // it has given up its slot
-	running  bool
-	timedOut bool
-	slow     bool // it has been warned of
-	done     bool // it has its outcome, though it may still be running
+	// The pool's lock guards the rest.
+	sched      sched.Job
+	queueTimer *time.Timer
+	admitted   chan *wproto.Error // tells a caller that found the queue full whether the job got in
+	worker     *worker            // that it last began on
+	stopped    chan struct{}      // set if it outlives its outcome
 }
 
 var spareTasks = sync.Pool{New: func() any { return new(task) }}
 
+// release follows the last that the scheduler has to say of t.
+func (t *task) release() {
+	if t.unwatch != nil {
+		t.unwatch()
+	}
+	if t.queueTimer != nil {
+		t.queueTimer.Stop()
+	}
+	if t.stopped != nil {
+		close(t.stopped)
+	}
+	*t = task{}
+	spareTasks.Put(t)
+}
+
 // outgoing returns the request as the worker is to see it, with the time that it really has.
-func (t *task) outgoing(now time.Time) *wproto.Request {
-	if t.deadline.IsZero() && t.req.QueueTimeout == 0 {
+func (t *task) outgoing(now func() time.Time) *wproto.Request {
+	if t.deadline.IsZero() {
 		return &t.req
 	}
 	req := t.req
-	if req.QueueTimeout = 0; t.deadline.IsZero() {
-		return &req
-	}
-	if left := max(t.deadline.Sub(now), 1); req.Timeout == 0 || left < req.Timeout {
+	if left := max(t.deadline.Sub(now()), 1); req.Timeout == 0 || left < req.Timeout {
 		req.Timeout = left
 	}
 	return &req
 }
 
-func (t *task) submitted() time.Time { return t.s.epoch.Add(t.arrival) }
-
 func (t *task) logFields(pid int) []any {
 	return jobFields(pid, &conn.Labels{Job: &t.Driver, Method: t.req.Method, Name: t.req.Name, Tag: t.req.Tag})
+}
+
+func (h *handle) Cancel() { h.stop(wire.Errorf(protocol.CodeCancelled, "job cancelled"), sched.Firmly) }
+
+func (h *handle) stop(verdict *wproto.Error, how sched.Manner) {
+	h.pool.lock()
+	defer h.pool.unlock()
+	if h.task != nil {
+		h.pool.sched.Cancel(&h.task.sched, verdict, how)
+	}
+}
+
+// expire is called once the job's limit on waiting has passed.
+func (h *handle) expire() {
+	h.pool.lock()
+	defer h.pool.unlock()
+	if h.task != nil {
+		h.pool.sched.Expire(&h.task.sched)
+	}
+}
+
+func (h *handle) Assist() {
+	if h.quick != nil {
+		h.quick.poll(h.Finished)
+	}
+}
+
+// Private reports whether the job's result is known only to whoever submitted it to r.
+func (h *handle) Private(r wproto.Runner) bool {
+	pool, ok := r.(*Pool)
+	return ok && pool == h.pool && pool.cfg.OnEvent == nil
+}
+
+func (h *handle) Signal(sig syscall.Signal) error {
+	if proc.ChildrenIgnore(sig) {
+		return fmt.Errorf("this program ignores signal %d, and so do the processes that it starts", sig)
+	}
+	answer := make(chan error, 1)
+	h.pool.lock()
+	if h.task == nil || !sched.Harmless(sig) && h.task.awaitsForkLocked() {
+		answer <- wproto.ErrNotRunning
+	} else {
+		h.pool.sched.Signal(&h.task.sched, sig, answer)
+	}
+	h.pool.unlock()
+
+	err := <-answer
+	if errors.Is(err, syscall.ESRCH) {
+		return wproto.ErrNotRunning
+	}
+	if err == nil || errors.Is(err, wproto.ErrNotRunning) || errors.Is(err, wproto.ErrShared) {
+		return err
+	}
+	return fmt.Errorf("cannot send signal %d: %w", sig, err)
+}
+
+// awaitsForkLocked reports whether the job is to have a process of its own, which does not exist yet.
+func (t *task) awaitsForkLocked() bool {
+	return t.worker != nil && t.worker.forks && t.Job().PID() == t.worker.PID
 }

@@ -10,10 +10,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/conn"
+	"github.com/wproto/wproto/internal/sched"
+	"github.com/wproto/wproto/internal/wire"
 )
 
-const second = time.Second
+const (
+	second = time.Second
+
+	patience                     = time.Millisecond // of a quick job that was sent ahead, while another worker is free
+	mostReturns                  = 100
+	firstBackoff, longestBackoff = 50 * time.Millisecond, 5 * second
+	extraIdle                    = 5 * second
+)
 
 func pass(d time.Duration) {
 	time.Sleep(d)
@@ -21,16 +29,18 @@ func pass(d time.Duration) {
 }
 
 // ladder is what a worker that ignores a cancel is told.
-func ladder(cancel, term time.Duration) []step {
-	return []step{{"cancel", cancel}, {"SIGTERM", term}, {"SIGKILL", term + 2*second}}
+func ladder(cancel, term time.Duration) []told {
+	return []told{{"cancel", cancel}, {"SIGTERM", term}, {"SIGKILL", term + 2*second}}
 }
 
 // sendAhead returns a running job and one that was sent to the same worker behind it.
 func (r *rig) sendAhead(opts ...wproto.Option) (running, ahead *wproto.Job, f *fake) {
-	_, f = r.start(r.t.Context())
+	for range 10 { // so that the method is known to be quick
+		_, f = r.start(r.t.Context())
+		f.end(0)()
+	}
 	running, _ = r.start(r.t.Context())
 	ahead, _ = r.start(r.t.Context(), opts...)
-	f.end(0)()
 	r.settled(func() { require.Len(r.t, f.tickets, 1) })
 	return running, ahead, f
 }
@@ -98,12 +108,12 @@ func TestATimeoutWaitsWithinABoundForWhatHasComeToBeRead(t *testing.T) {
 	simulate(t, Config{Timeout: second}, 1, func(t *testing.T, r *rig) {
 		job, f := r.start(t.Context())
 		r.settled(func() { f.hasWritten = true })
-		pass(second + readTime/2)
+		pass(second + sched.ReadTime/2)
 		f.end(0)()
 		assert.Equal(t, wproto.Completed, job.Status())
 
 		job, _ = r.start(t.Context())
-		pass(second + readTime)
+		pass(second + sched.ReadTime)
 		assert.Equal(t, wproto.TimedOut, job.Status())
 	})
 }
@@ -117,8 +127,8 @@ func TestAJobThatKeepsLosingItsSlotIsRejected(t *testing.T) {
 			require.Equal(t, wproto.Running, job.Status())
 			other, _ := r.start(t.Context())
 			other.Cancel()
-			f.replies <- conn.Reply{}
-			f.replies <- conn.Reply{}
+			f.replies <- wire.Answer{}
+			f.replies <- wire.Answer{}
 			synctest.Wait()
 		}
 		assert.Equal(t, wproto.Rejected, job.Status())
@@ -161,7 +171,7 @@ func TestNoSignalIsSentOnceALaterTicketIsTaken(t *testing.T) {
 		pass(3 * second)
 		reply()
 		pass(time.Minute)
-		assert.Equal(t, []step{{"cancel", 0}}, f.told())
+		assert.Equal(t, []told{{"cancel", 0}}, f.told())
 		assert.Equal(t, wproto.Completed, job.Status())
 		assert.Equal(t, wproto.Running, next.Status())
 	})
@@ -255,7 +265,7 @@ func TestAnIdleWorkerStopsOnTime(t *testing.T) {
 		pass(2 * time.Minute)
 		f.end(0)()
 		pass(time.Minute + second)
-		assert.Equal(t, []step{{"close", 3 * time.Minute}}, f.told())
+		assert.Equal(t, []told{{"close", 3 * time.Minute}}, f.told())
 	})
 }
 
@@ -275,7 +285,7 @@ func TestAJobThatIsTakenFromARetiredWorkerMovesAtOnce(t *testing.T) {
 	simulate(t, Config{}, 1, func(t *testing.T, r *rig) {
 		_, job, _ := r.sendAhead()
 		require.NoError(t, r.Resize(2))
-		require.NoError(t, r.s.reload(t.Context(), r.launch))
+		require.NoError(t, r.replaceAll(t.Context(), r.launch))
 		synctest.Wait()
 		assert.Equal(t, wproto.Running, job.Status())
 	})
@@ -287,9 +297,9 @@ func TestAnIdlePoolHasNoTimerLeft(t *testing.T) {
 		f.end(0)()
 		f.end(0)()
 		lastEvent := func() time.Time {
-			r.s.mu.Lock()
-			defer r.s.mu.Unlock()
-			return r.s.now
+			r.Pool.mu.Lock()
+			defer r.Pool.mu.Unlock()
+			return r.now
 		}
 		pass(time.Minute + second)
 		before := lastEvent()

@@ -9,25 +9,11 @@ import (
 	"github.com/wproto/wproto"
 )
 
-// creditless is a fake whose jobs have all run out of credit.
-type creditless struct{ *fake }
-
-func (creditless) stalled(uint64) bool { return true }
-
-// stall tells the scheduler that a running job waits for its reader.
+// stall tells the pool that a running job waits for its reader.
 func (r *rig) stall(job *wproto.Job) {
 	f := r.workerOf(job)
 	require.NotNil(r.t, f)
-	var owner *member
-	r.s.lock()
-	for _, m := range r.s.members {
-		if m.pid == job.PID() {
-			owner, m.exec = m, creditless{f}
-		}
-	}
-	wireID := owner.sent[0].wireID
-	r.s.unlock()
-	r.s.stalled(owner, wireID)
+	f.worker.stallChanged(f.running[0])
 }
 
 func TestAnExtraWorkerGoesAwayOnceItIsIdle(t *testing.T) {

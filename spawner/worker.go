@@ -4,310 +4,201 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
-	"github.com/wproto/wproto/internal/conn"
-	"github.com/wproto/wproto/internal/proc"
 	"github.com/wproto/wproto/internal/runner"
-	"github.com/wproto/wproto/internal/text"
+	"github.com/wproto/wproto/internal/sched"
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
 
-// worker is the executor for a process that speaks the protocol.
+// worker joins the scheduler's record of a worker, or of a command, to its process: it turns what the process does into
+// events, and carries out the actions for it.
 type worker struct {
-	*child
-	link      *conn.Conn
-	welcome   wire.Welcome
-	source    *proc.Source
-	lastID    uint64
-	onStall   func(uint64)
-	onRequest func(uint64, wproto.Request) (*wproto.Job, error)
+	*sched.Worker // guarded by the pool's lock, like timer and started
+	timer         *time.Timer
+	started       chan<- error // gets the result of its start, in place of the log; may be nil
 
-	reading sync.Mutex // the reader's role
-	deliver func([]conn.Reply) time.Duration
-	slack   time.Duration
-	about   traits
-	grace   time.Duration
+	pool   *Pool
+	outbox outbox
 
-	printing atomic.Uint64 // the wire id of the job that owns stdout and stderr, if any
-	held     atomic.Int64  // how many of the two wait for that job's reader
+	// These are set once, with the pool's lock held, as it becomes ready.
+	process process
+	link    link // nil for a command
+	*abilities
 }
 
-func startWorker(ctx context.Context, prog *program, cfg *Config, notes *notes) (executor, error) {
-	spec, err := prog.spec()
-	if err != nil {
-		return nil, err
-	}
-	c, err := startChild(spec, notes)
-	if err != nil {
-		return nil, proc.NameLimit(err)
-	}
-	w := &worker{child: c, grace: cfg.Grace, source: c.stdout.source, lastID: conn.GreetingID}
-	hooks := conn.Host{
-		Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace,
-		Replies: func(replies []conn.Reply) { w.slack = w.deliver(replies) },
-		Log:     func(job *conn.Labels, r *wproto.Record) { notes.record(w.about.pid, job, r) },
-		Stalled: func(id uint64) { w.onStall(id) },
-		Nested:  func(parent uint64, req wproto.Request) (*wproto.Job, error) { return w.onRequest(parent, req) },
-	}
-	if cfg.Logger.IsTrace() {
-		hooks.Trace = func(arrow string, line []byte) {
-			const longest = 4 << 10
-			notes.log(hclog.Trace, arrow+" "+text.Printable(string(line[:min(len(line), longest)])), "pid", c.process.PID)
-		}
-	}
-	w.link = conn.NewHost(conn.Streams{In: w.source, Out: c.stdin}, cfg.Limits, hooks)
-	if err := w.greet(ctx, prog, cfg); err != nil {
-		return nil, err
-	}
+// process is what a worker and a command have in common.
+type process interface {
+	signal(sig syscall.Signal) error
+	// memory returns the resident bytes of its largest process.
+	memory() int64
+	// unread reports whether news of its jobs has come that the scheduler has yet to be given.
+	unread() bool
+}
 
-	welcome, sink := &w.welcome, c.stdin
-	pipes := w.link.Has(protocol.CapPipes)
-	streams := conn.Streams{In: c.fromWorker, Out: c.toWorker}
-	if pipes && w.link.Has(protocol.CapBulk) {
-		streams.BulkIn, streams.BulkOut = c.bulkIn, c.bulk
+// link is a process that speaks the protocol. Only read and poll block.
+type link interface {
+	process
+	describe() (sched.Traits, *abilities)
+
+	// read reports replies until the process has died, and returns the outcome of any job that it was running.
+	read() *wproto.Error
+	// poll reads in read's place, until done or for a bounded time.
+	poll(done func() bool)
+	// stalled reports whether a job waits for its reader.
+	stalled(id uint64) bool
+
+	// One goroutine at a time calls the rest.
+
+	// issueTickets reports whether all n, from the first on, were written. If not, none is until takeBack.
+	issueTickets(first uint64, n int) bool
+	// takeBack returns the id from which on no job will start, or 0 if all may have.
+	takeBack() uint64
+	send(id uint64, req *wproto.Request, job *runner.Driver)
+	cancel(id uint64)
+	closeInput()
+	// flush starts writing what the last three have prepared.
+	flush()
+	// release frees what is left after read.
+	release()
+}
+
+// launcher starts w's process, and returns once that is ready.
+type launcher func(ctx context.Context, w *worker) (link, error)
+
+// abilities are what a worker's handshake has shown, beside what the scheduler needs.
+type abilities struct {
+	slots     int
+	limits    protocol.Limits
+	methods   []protocol.Method
+	blobs     bool
+	output    bool // a job can have output of its own
+	announces bool // it tells of each job's start
+	forks     bool // and has a process for each
+	local     bool // it has shown that it is on this machine
+}
+
+func (p *Pool) newWorker(sw *sched.Worker) *worker {
+	w := &worker{Worker: sw, pool: p, abilities: &abilities{}}
+	sw.Owner = w
+	return w
+}
+
+// live is one worker's goroutine.
+func (w *worker) live(launch launcher) {
+	p := w.pool
+	l, err := launch(p.launches, w)
+	p.lock()
+	if err == nil {
+		w.readyLocked(l)
 	} else {
-		c.closeBulk()
+		w.failedLocked(err)
 	}
-	if pipes {
-		w.source, sink = c.fromWorker, c.toWorker
-		c.stdout.write(w.link.Move(streams))
-		c.drain(c.stdout)
+	if w.started != nil {
+		p.afterUnlock(func() { w.started <- err })
 	}
-	w.about = traits{
-		pid: c.follow(welcome.PID, cfg.Grace), slots: welcome.Concurrency,
-		limits: cfg.Limits.Min(welcome.Limits), methods: welcome.Methods, blobs: w.link.Has(protocol.CapBlobs),
-		alone: w.link.Has(protocol.CapOutput) && w.link.Has(protocol.CapPipes),
+	p.unlock()
+	if err != nil {
+		return
 	}
-	w.about.relays, w.about.local = w.link.Has(protocol.CapPool), w.link.Has(protocol.CapPipes)
-	w.about.output, w.about.announces = w.about.alone || w.about.relays, w.about.relays || w.link.Has(protocol.CapStarted)
-	if w.link.Has(protocol.CapTickets) {
-		w.about.room = sink.Capacity() / 2 // a pipe's pages can be half empty
-	}
-	return w, nil
+
+	exit := l.read()
+	p.lock()
+	p.sched.Exited(w.Worker, exit)
+	p.unlock()
 }
 
-// greet makes the handshake. If that fails, it ends the process and says why.
-func (w *worker) greet(ctx context.Context, prog *program, cfg *Config) error {
-	timeout := cfg.StartTimeout
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStartTimeout)
-	defer cancel()
-	greeted, killed := make(chan struct{}), make(chan bool, 1)
-	go func() { killed <- w.killUnless(ctx, greeted) }()
-	offer := []string{
-		protocol.CapPipes, protocol.CapTickets, protocol.CapCancel, protocol.CapItems, protocol.CapProgress,
-		protocol.CapLog, protocol.CapOutput, protocol.CapBlobs, protocol.CapPool, protocol.CapNested, protocol.CapStarted,
-	}
-	if w.bulk != nil {
-		offer = append(offer, protocol.CapBulk)
-	}
-	var err error
-	w.welcome, err = w.link.Greet(wire.Hello{
-		Capabilities: offer,
-		LogLevel:     min(max(cfg.Logger.GetLevel(), hclog.Trace), hclog.Info).String(), // a caller may want more than the logger
-		Inodes:       w.inodes, Args: prog.args,
-	}, w.source.Each)
-	close(greeted)
-	tooLate := <-killed
-	if err == nil && w.link.Plain() && prog.args.Size() > 0 {
-		err = errors.New("it is a plain JSON-RPC server, which cannot be given start-up arguments")
-	}
-	if err == nil && !tooLate {
-		return nil
-	}
-
-	said, answered := errors.AsType[*wproto.Error](err)
-	if !answered && !errors.Is(err, io.EOF) {
-		w.kill()
-	}
-	w.closeInput()
-	w.flush()
-	e := w.bury(w.grace)
-	w.release()
-	var why string
-	switch {
-	case tooLate:
-		why, err = fmt.Sprintf("%v (%v)", context.Cause(ctx), timeout), context.Cause(ctx)
-	case errors.Is(err, io.EOF):
-		why = "it " + w.exit.String()
-	case answered:
-		e.Type, e.File, e.Line, e.Trace, e.Cause, e.Details = said.Type, said.File, said.Line, said.Trace, said.Cause, said.Details
-		why = fmt.Sprintf("%v (it %v)%s", err, w.exit, origin(said))
-	default:
-		why = err.Error()
-	}
-	e.Code, e.Message = protocol.CodeNoWorker, fmt.Sprintf("worker %q did not start: %s", strings.Join(prog.command, " "), why)
-	if printed := strings.TrimSpace(w.stdout.tail() + e.Stderr); printed != "" {
-		e.Message += "\nit printed:\n" + printed
-	}
-	return &startError{e, errors.Is(err, errStartTimeout)}
-}
-
-// killUnless kills the worker once ctx has ended, unless it has been greeted, and reports whether it did.
-func (w *worker) killUnless(ctx context.Context, greeted <-chan struct{}) bool {
-	select {
-	case <-greeted:
-		return false
-	case <-ctx.Done():
-	}
-	select {
-	case <-greeted: // its answer came while the host was suspended
-		return false
-	case <-time.After(readTime):
-		w.kill()
-		return true
+func (w *worker) readyLocked(l link) {
+	p := w.pool
+	traits, able := l.describe()
+	w.process, w.link, w.abilities = l, l, able
+	p.links.Add(1)
+	p.counters.started++
+	p.notes.log(hclog.Debug, "worker started", "pid", traits.PID)
+	p.emitLocked(Event{Kind: WorkerStarted, PID: traits.PID})
+	p.sched.Ready(w.Worker, traits)
+	if w.Generation() == p.sched.Generation() {
+		p.newest.Store(able)
 	}
 }
 
-// origin returns lines that tell where a start-up error came from, since its message is all that most programs print.
-func origin(e *wproto.Error) string {
-	var b strings.Builder
-	for link := e; link != nil; link = link.Cause {
-		if link != e {
-			b.WriteString("\ncaused by: " + link.Message)
+func (w *worker) failedLocked(err error) {
+	p := w.pool
+	if p.launches.Err() == nil {
+		if w.started == nil {
+			p.notes.log(hclog.Error, "worker did not start", "error", err.Error())
 		}
-		if link.Type != "" {
-			b.WriteString("\n  type " + link.Type)
-		}
-		if link.File != "" {
-			fmt.Fprintf(&b, "\n  at %s:%d", link.File, link.Line)
-		}
+		p.counters.startFailures++
+		p.emitLocked(Event{Kind: WorkerFailedToStart, Err: err})
 	}
-	if trace := strings.TrimRight(e.Trace, "\n"); trace != "" {
-		b.WriteString("\ntrace:\n" + trace)
-	}
-	return b.String()
+	start, _ := errors.AsType[*startError](err)
+	p.sched.FailedToStart(w.Worker, wire.AsError(err, protocol.CodeNoWorker), start != nil && start.timedOut)
 }
 
-func (w *worker) traits() *traits { return &w.about }
-
-func (w *worker) run(deliver func([]conn.Reply) time.Duration) *wproto.Error {
-	w.reading.Lock()
-	w.deliver = func(replies []conn.Reply) time.Duration {
-		for i := 0; i < len(replies) && w.printing.Load() != 0; i++ {
-			if w.printing.CompareAndSwap(replies[i].ID, 0) {
-				w.lend(nil)
-			}
+// replied takes the answers that one read has brought.
+func (w *worker) replied(answers []wire.Answer) {
+	failures := false
+	for i := range answers {
+		if a := &answers[i]; a.Outcome.Error != nil {
+			a.Outcome.Error = w.annotate(a.Outcome.Error, a.Method)
+			failures = true
 		}
-		return deliver(replies)
 	}
-	w.reading.Unlock()
-	var violation error
-	w.source.Each(func() (more bool) {
-		w.reading.Lock()
-		defer w.reading.Unlock()
-		w.slack = 0
-		for w.link.ReadOnce() {
-		}
-		w.source.Doze(w.slack)
-		ended, fault := w.link.Ended()
-		violation = fault
-		return !ended
-	})
-	e := w.bury(w.grace)
-	if violation != nil {
-		e.Message = fmt.Sprintf("worker %d was killed for a protocol violation: %v", e.PID, violation)
+	p := w.pool
+	p.lock()
+	defer p.unlock()
+	if failures {
+		w.logLateFailuresLocked(answers)
+	}
+	p.sched.Replied(w.Worker, answers)
+}
+
+// annotate adds to a job's error what only the host knows.
+func (w *worker) annotate(e *wproto.Error, method string) *wproto.Error {
+	if e.Code == protocol.CodeCrashed && e.PID == 0 {
+		e.PID = w.PID
+	}
+	if e.Code == protocol.CodeMethodNotFound {
+		return suggest(e, method, w.methods)
 	}
 	return e
 }
 
-func (w *worker) send(tasks []*task) int {
-	if w.about.room > 0 {
-		tasks = tasks[:w.tickets.Issue(w.lastID+1, len(tasks))]
-	}
-	for _, t := range tasks {
-		if t.output && w.about.alone {
-			w.lend(&t.Driver)
-			w.printing.Store(w.lastID + 1)
+// logLateFailuresLocked tells where the jobs that had timed out were, since their callers no longer listen.
+func (w *worker) logLateFailuresLocked(answers []wire.Answer) {
+	for _, a := range answers {
+		e, j := a.Outcome.Error, w.Job(a.ID)
+		if e == nil || e.Trace == "" || j == nil || taskOf(j).stopped == nil {
+			continue
 		}
-		w.lastID++
-		t.wireID = w.lastID
-		w.link.Send(t.wireID, t.outgoing(t.s.now), &t.Driver)
-	}
-	return len(tasks)
-}
-
-// lend gives stdout and stderr to a job, or with nil back to the log.
-func (w *worker) lend(job *runner.Driver) {
-	w.stdout.lend(job, wproto.StdoutUpdate, w.hold)
-	w.stderr.lend(job, wproto.StderrUpdate, w.hold)
-}
-
-// hold lets a job whose output waits give up its slot, since its reader may be waiting for another job.
-func (w *worker) hold(change int) {
-	w.held.Add(int64(change))
-	w.onStall(w.printing.Load())
-}
-
-func (w *worker) takeBack() uint64 { return w.tickets.TakeBack() }
-
-func (w *worker) attach(onStall func(uint64), onRequest func(uint64, wproto.Request) (*wproto.Job, error)) {
-	w.onStall, w.onRequest = onStall, onRequest
-}
-
-func (w *worker) stalled(wireID uint64) bool {
-	return w.link.Stalled(wireID) || w.held.Load() > 0 && w.printing.Load() == wireID
-}
-
-func (w *worker) midJob(jobs int) bool {
-	taken := jobs - w.tickets.Left()
-	return (w.about.room == 0 || taken > 0 && taken <= w.about.slots) && w.source.Unread() == 0
-}
-
-func (w *worker) cancel(wireID uint64) {
-	if w.link.Has(protocol.CapCancel) {
-		w.link.Cancel(wireID)
-	}
-}
-
-func (w *worker) poll(done func() bool, limit time.Duration) {
-	if !w.reading.TryLock() {
-		return
-	}
-	defer w.reading.Unlock()
-	if ended, _ := w.link.Ended(); ended || w.deliver == nil {
-		return
-	}
-	w.source.Mute(true)
-	for began := time.Now(); !done() && time.Since(began) < limit; {
-		if !w.link.ReadOnce() {
-			proc.Yield()
+		stack := e.Trace
+		if e.File != "" {
+			stack = fmt.Sprintf("%s:%d\n%s", e.File, e.Line, e.Trace)
 		}
-	}
-	w.source.Mute(false)
-	for w.link.ReadOnce() {
+		w.pool.notes.log(hclog.Warn, "timed-out job stopped", append(taskOf(j).logFields(w.PID), "stack", stack)...)
 	}
 }
 
-func (w *worker) unread() bool {
-	if w.source.Unread() > 0 || !w.reading.TryLock() {
-		return true
-	}
-	defer w.reading.Unlock()
-	return w.link.MidMessage()
+// stallChanged is called when a job may have run out of credit, or got more.
+func (w *worker) stallChanged(id uint64) {
+	w.pool.lock()
+	defer w.pool.unlock()
+	w.pool.sched.Stalled(w.Worker, id, w.link.stalled(id)) // asked under the lock, so that the last report is the true one
 }
 
-func (w *worker) memory() int64                   { return w.process.Memory() }
-func (w *worker) flush()                          { w.link.Flush() }
-func (w *worker) closeInput()                     { w.link.CloseOutput() }
-func (w *worker) signal(sig syscall.Signal) error { return w.process.Signal(sig) }
+// tick is the timer's function. No timer is set before the process is.
+func (w *worker) tick() {
+	w.pool.mu.Lock()
+	process := w.process
+	w.pool.mu.Unlock()
+	unread := process != nil && process.unread()
 
-var errStartTimeout = errors.New("it did not answer the handshake within the start-up limit")
-
-// startError is why a worker did not become ready.
-type startError struct {
-	err      *wproto.Error
-	timedOut bool
+	w.pool.lock()
+	defer w.pool.unlock()
+	w.pool.sched.Tick(w.Worker, unread)
 }
-
-func (e *startError) Error() string { return e.err.Message }
-func (e *startError) Unwrap() error { return e.err }

@@ -34,14 +34,6 @@ type Labels struct {
 	Method, Name, Tag string
 }
 
-// Reply is the answer to one of a host's jobs.
-type Reply struct {
-	ID      uint64
-	Method  string
-	Outcome wproto.Outcome
-	Retire  bool
-}
-
 func (cs *calls) find(id uint64) (call, bool) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

@@ -26,7 +26,7 @@ type Streams struct {
 
 // Host is what the side that greets does with what it reads. Every field but Trace is required, and none may block.
 type Host struct {
-	Replies func([]Reply)                       // takes the answers that one read has brought; valid during the call
+	Replies func([]wire.Answer)                 // takes the answers that one read has brought; valid during the call
 	Log     func(job *Labels, r *wproto.Record) // takes the records that no caller wants; job is nil for one of no job
 	Stalled func(id uint64)                     // is told when [Conn.Stalled] may have changed
 	Output  func(line []byte)                   // takes a line that is not a message

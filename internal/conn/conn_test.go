@@ -107,7 +107,7 @@ func (p *pair) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, err
 	return j.Job(), nil
 }
 
-func (p *pair) finish(replies []conn.Reply) {
+func (p *pair) finish(replies []wire.Answer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range replies {

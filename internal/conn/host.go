@@ -111,7 +111,7 @@ func (c *Conn) reply(m *wire.Message) {
 		c.host.Output(m.Append(nil))
 		return
 	}
-	reply := Reply{ID: m.ID.Int(), Method: call.Method, Outcome: m.Outcome(), Retire: m.Meta != nil && m.Meta.Retire && !c.plain}
+	reply := wire.Answer{ID: m.ID.Int(), Method: call.Method, Outcome: m.Outcome(), Retire: m.Meta != nil && m.Meta.Retire && !c.plain}
 	if e := reply.Outcome.Error; c.plain && e != nil && e.Status() != wproto.Failed {
 		e.Code = protocol.CodeHandler // its code only happens to be one of ours
 	}

@@ -21,7 +21,7 @@ type reader struct {
 	private  bool      // every line is meant as a message
 	partial  *received // a message whose blobs are on their way
 	overlong *overlong
-	replies  []Reply // that the host has yet to be given
+	replies  []wire.Answer // that the host has yet to be given
 	ended    bool
 	fault    error // why the worker was killed
 }

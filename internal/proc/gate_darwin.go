@@ -4,16 +4,14 @@ import (
 	"io"
 	"runtime"
 	"syscall"
-	"time"
 )
 
 // gate is the pipe itself here, and cannot be muted.
 type gate struct{ end }
 
-func newGate(fd int) (*gate, error)    { return &gate{newEnd(fd)}, nil }
-func (*gate) mute(bool)                {}
-func (*gate) alarm(time.Duration) bool { return false }
-func (g *gate) close() error           { return g.Close() }
+func newGate(fd int) (*gate, error) { return &gate{newEnd(fd)}, nil }
+func (*gate) mute(bool)             {}
+func (g *gate) close() error        { return g.Close() }
 
 // Yield lets other goroutines run.
 func Yield() { runtime.Gosched() }

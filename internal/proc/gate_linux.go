@@ -3,7 +3,6 @@ package proc
 import (
 	"os"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +12,6 @@ import (
 type gate struct {
 	end
 	set, fd int
-	timer   int // made on first need; 0 until then
 }
 
 func newGate(fd int) (*gate, error) {
@@ -36,26 +34,7 @@ func (g *gate) mute(muted bool) {
 	_ = unix.EpollCtl(g.set, unix.EPOLL_CTL_MOD, g.fd, &event) // changing an entry allocates nothing, and cannot fail
 }
 
-// alarm wakes the poller once after d, and reports whether it could be set.
-func (g *gate) alarm(d time.Duration) bool {
-	if g.timer == 0 {
-		timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC)
-		if err != nil {
-			return false
-		}
-		if unix.EpollCtl(g.set, unix.EPOLL_CTL_ADD, timer, &unix.EpollEvent{Events: unix.EPOLLIN}) != nil {
-			Close(timer)
-			return false
-		}
-		g.timer = timer
-	}
-	return unix.TimerfdSettime(g.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil) == nil
-}
-
 func (g *gate) close() error {
-	if g.timer != 0 {
-		defer Close(g.timer)
-	}
 	defer Close(g.fd)
 	return g.Close()
 }

@@ -75,15 +75,13 @@ type Source struct {
 	gate     *gate // nil for a source that cannot be muted
 	finished atomic.Bool
 	growth   growth
-	doze     time.Duration
-	dozing   bool
 	left     int // bytes that may still be read after Finish; -1 until Finish is noticed
 }
 
 // NewSource takes over the read end fd.
 func NewSource(fd int) *Source { return &Source{fd: fd, waits: newEnd(fd), left: -1} }
 
-// NewGatedSource is NewSource for a pipe that is worth a second descriptor, with which Mute and Doze have their effect.
+// NewGatedSource is NewSource for a pipe that is worth a second descriptor, with which Mute has its effect.
 // It closes fd if it fails.
 func NewGatedSource(fd int) (*Source, error) {
 	_ = syscall.SetNonblock(fd, true) // fails only for a closed descriptor
@@ -115,29 +113,10 @@ func (s *Source) Read(p []byte) (int, error) {
 
 // Each calls read now and whenever more has come, until it returns false. Each call must empty the pipe.
 func (s *Source) Each(read func() bool) {
-	err := s.waits.raw.Read(func(uintptr) bool {
-		for read() {
-			doze := s.doze
-			s.doze = 0
-			if doze > 0 && s.gate != nil && s.gate.alarm(doze) {
-				s.dozing = true
-				s.Mute(true)
-				return false
-			}
-			if !s.dozing {
-				return false
-			}
-			s.dozing = false
-			s.Mute(false) // and read again, as Mute asks
-		}
-		return true
-	})
+	err := s.waits.raw.Read(func(uintptr) bool { return !read() })
 	for err != nil && read() { // reads what Finish has left
 	}
 }
-
-// Doze has Each's next call come after d, whatever is written meanwhile. Only a call from Each may use it.
-func (s *Source) Doze(d time.Duration) { s.doze = d }
 
 // Finish makes Read return what is in the pipe and then io.EOF, even if a stray descendant still holds the other end.
 func (s *Source) Finish() {

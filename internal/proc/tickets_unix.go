@@ -52,9 +52,6 @@ func (t *Tickets) TakeBack() uint64 {
 	return binary.BigEndian.Uint64(buf)
 }
 
-// Left returns how many tickets are in the pipe.
-func (t *Tickets) Left() int { return unread(t.fds[0]) / ticketSize }
-
 // Close closes both ends.
 func (t *Tickets) Close() { Close(t.fds[:]...) }
 

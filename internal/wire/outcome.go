@@ -78,3 +78,11 @@ func mended(e *wproto.Error, depth int) *wproto.Error {
 	}
 	return &c
 }
+
+// Answer is a worker's reply to one of its host's jobs.
+type Answer struct {
+	ID      uint64
+	Method  string
+	Outcome wproto.Outcome
+	Retire  bool
+}
