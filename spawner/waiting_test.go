@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/wire"
 )
 
 // stall tells the pool that a running job waits for its reader.
@@ -47,5 +48,18 @@ func TestMaxWaitingBoundsTheExtraWorkers(t *testing.T) {
 		pass(second)
 		assert.Equal(t, wproto.Pending, other.Status())
 		assert.Len(t, r.Stats().Workers, 3)
+	})
+}
+
+func TestAParentThatFailsOfTheDeadlineThatItPassedDownHasTimedOut(t *testing.T) {
+	simulate(t, Config{Timeout: second}, 1, func(t *testing.T, r *rig) {
+		parent, f := r.start(t.Context())
+		_, err := f.worker.submitNested(f.running[0], wproto.Request{Method: "child"})
+		require.NoError(t, err)
+		r.settled(func() { f.hasWritten = true })
+		pass(second)
+		f.replies <- wire.Answer{ID: f.running[0], Outcome: wproto.Outcome{Error: &wproto.Error{Message: "the child timed out"}}}
+		pass(0)
+		assert.Equal(t, wproto.TimedOut, parent.Status())
 	})
 }

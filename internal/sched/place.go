@@ -8,7 +8,7 @@ import (
 
 // A job goes where it is expected to start soonest. A worker that is awake costs what it has ahead, and one that sleeps
 // costs a wake-up. A wrong guess is mended by taking the job back.
-var (
+const (
 	// wakeTime is what it costs to hand a job to a sleeping worker, if a CPU is free for it.
 	wakeTime = 25 * time.Microsecond
 	// turnTime is what that costs for each busy worker, once those and the host keep every CPU busy with quick jobs.
@@ -19,9 +19,7 @@ var (
 	few = 8
 	// pollTime is the longest wait that is cheaper to poll through than to sleep through.
 	pollTime = 100 * time.Microsecond
-)
 
-const (
 	// A job that was sent ahead is taken back once it has waited lateFactor times as long as expected, and at least
 	// soonestRecall, if a worker is free. Otherwise it waits for latestRecall.
 	lateFactor    = 4

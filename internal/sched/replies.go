@@ -57,11 +57,22 @@ func (s *Scheduler) answered(w *Worker, a *wire.Answer, took time.Duration) {
 			j.pace.measure(took)
 		}
 		w.served++
-		s.end(j, w.judge(j, a.Outcome))
+		s.end(j, s.judgeAnswer(w, j, a.Outcome))
 	}
 	if retire || w.served >= w.maxJobs {
 		s.retire(w)
 	}
+}
+
+// judgeAnswer is judge for a reply. A job's children share its deadline, so it can fail of theirs before its own is noticed.
+func (s *Scheduler) judgeAnswer(w *Worker, j *Job, outcome wproto.Outcome) wproto.Outcome {
+	switch {
+	case j.timedOut:
+		return wproto.Outcome{Error: j.verdict}
+	case outcome.Error != nil && j.waited && j.Timeout > 0 && s.now-j.started >= j.Timeout:
+		return wproto.Outcome{Error: ranTooLong(j)}
+	}
+	return w.judge(j, outcome)
 }
 
 // judge returns the outcome of a job that the worker has answered, or died on.
@@ -115,6 +126,7 @@ func (s *Scheduler) TookBack(w *Worker, first uint64) {
 	if stuck {
 		w.state = max(w.state, Draining)
 	}
+	s.reportTimeouts(w)
 	s.wake(w, s.now) // for whatever fell due meanwhile
 	s.advance(w)
 }

@@ -136,19 +136,29 @@ func (s *Scheduler) reviewRunning(w *Worker, unread bool) {
 		}
 		if j.Timeout > 0 && !j.timedOut && s.overdue(w, later(j.started, j.Timeout), unread) {
 			j.timedOut = true
-			s.Cancel(j, wire.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", j.Timeout), Firmly)
+			s.Cancel(j, ranTooLong(j), Firmly)
 		}
+	}
+	if !w.recalling {
+		s.reportTimeouts(w)
 	}
 }
 
-// reviewStopping tells the caller of a job that has timed out at once, while the job is stopped in the background. Only a
+func ranTooLong(j *Job) *wproto.Error {
+	return wire.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", j.Timeout)
+}
+
+// reportTimeouts tells the caller of a job that has timed out at once, while the job is stopped in the background. Only a
 // command whose output is wanted is waited for, since it gets SIGTERM at once and its last words belong with the rest.
-func (s *Scheduler) reviewStopping(w *Worker, unread bool) {
+func (s *Scheduler) reportTimeouts(w *Worker) {
 	for _, j := range w.jobs {
 		if j.timedOut && (!w.IsCommand || !j.Output) {
 			s.finish(j, wproto.Outcome{Error: j.verdict})
 		}
 	}
+}
+
+func (s *Scheduler) reviewStopping(w *Worker, unread bool) {
 	for _, j := range w.jobs {
 		if w.nextSignal == 0 && !w.recalling && s.overdue(w, j.killAt, unread) {
 			s.escalate(w, j)
