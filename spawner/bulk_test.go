@@ -87,3 +87,10 @@ func TestPHPGetsHugePagesUnlessTheUserChooses(t *testing.T) {
 	assert.Equal(t, "0", setting(name+"=0"))
 	assert.Equal(t, proc.OnlyTransparentHugePages(), setting() == "1")
 }
+
+func TestAWorkerInAnotherLanguageGetsNoSettingOfPHPs(t *testing.T) {
+	t.Setenv("USE_ZEND_ALLOC_HUGE_PAGES", "")
+	require.NoError(t, os.Unsetenv("USE_ZEND_ALLOC_HUGE_PAGES"))
+	pool, _ := openOne(t, testkit.Shell(`test -z "$USE_ZEND_ALLOC_HUGE_PAGES" && exec "$@"`, testkit.Go(t, 1)...))
+	assert.Equal(t, "1", echo(t, pool, "1"))
+}

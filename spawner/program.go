@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -33,7 +34,7 @@ func newProgram(cfg Config) (*program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start-up arguments have no JSON form: %w", err)
 	}
-	p := &program{command: cfg.Command, env: append(tuning(), cfg.Env...), dir: cfg.Dir, args: args}
+	p := &program{command: cfg.Command, env: append(phpTuning(cfg.Command), cfg.Env...), dir: cfg.Dir, args: args}
 	_, err = p.spec()
 	return p, err
 }
@@ -57,12 +58,15 @@ func isMissing(path string) bool {
 	return err != nil
 }
 
-// tuning returns what a worker's environment has unless the user says otherwise. PHP maps fresh memory for each large
+// namesPHP matches an argument that is PHP itself, or a script for it.
+var namesPHP = regexp.MustCompile(`(^|/)php[\d.]*$|\.(php|phar)$`)
+
+// phpTuning returns what a PHP worker's environment has unless the user says otherwise. PHP maps fresh memory for each large
 // string, and on small pages the faults cost more than the rest of a large job. It reads this only as it starts, so
 // its SDK cannot ask.
-func tuning() []string {
+func phpTuning(command []string) []string {
 	const hugePages = "USE_ZEND_ALLOC_HUGE_PAGES"
-	if _, chosen := os.LookupEnv(hugePages); chosen || !proc.OnlyTransparentHugePages() {
+	if _, chosen := os.LookupEnv(hugePages); chosen || !slices.ContainsFunc(command, namesPHP.MatchString) || !proc.OnlyTransparentHugePages() {
 		return nil
 	}
 	return []string{hugePages + "=1"}
@@ -81,7 +85,8 @@ func resolve(argv []string, dir string, env []string) (proc.Spec, error) {
 	if strings.Contains(path, "/") && !filepath.IsAbs(path) {
 		path = dir + "/" + path // Join would take a .. for the parent of a link, and not of its target
 	}
-	if path, err = exec.LookPath(path); err != nil {
+	path, err = exec.LookPath(path)
+	if err != nil {
 		return proc.Spec{}, err
 	}
 	cmd := exec.Cmd{Dir: dir}
