@@ -26,7 +26,9 @@ func (p actions) Admit(j *sched.Job, refusal *wproto.Error) {
 func (p actions) Begin(j *sched.Job, sw *sched.Worker) {
 	t, w := taskOf(j), workerOf(sw)
 	t.worker = w
-	t.Start(sw.PID, p.now)
+	if !w.announces || t.Stage().PID == 0 { // during a recall, the worker's own word can come first
+		t.Start(sw.PID, p.now)
+	}
 	if t.req.Watch && !w.announces {
 		t.Push(wproto.Update{Kind: wproto.StartUpdate, PID: sw.PID}, 0, nil)
 	}

@@ -1,7 +1,9 @@
 package spawner
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/sched"
@@ -42,6 +44,11 @@ func (w *worker) submitNested(id uint64, req wproto.Request) (*wproto.Job, error
 		return nil, refusal
 	}
 	job, err := p.Submit(ctx, req)
+	if err != nil && errors.Is(err, ctx.Err()) { // its parent is out of time
+		late := abandoned(ctx)
+		late.NotStarted = true
+		err = late
+	}
 	if err != nil {
 		n.abandon()
 		return nil, err
@@ -79,6 +86,7 @@ func (w *worker) permitNested(id uint64, n *nestedJob, req *wproto.Request) (con
 	parent := taskOf(j)
 	n.parent, req.Depth = parent.handle, j.Depth+1
 	_, started := j.Times()
+	started = cmp.Or(started, p.sched.Now()) // during a recall, a job can run before the scheduler has begun it
 	deadline := parent.deadline
 	if own := p.timeOf(started).Add(j.Timeout); j.Timeout > 0 && (deadline.IsZero() || own.Before(deadline)) {
 		deadline = own

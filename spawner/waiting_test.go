@@ -2,6 +2,7 @@ package spawner
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,5 +62,14 @@ func TestAParentThatFailsOfTheDeadlineThatItPassedDownHasTimedOut(t *testing.T) 
 		f.replies <- wire.Answer{ID: f.running[0], Outcome: wproto.Outcome{Error: &wproto.Error{Message: "the child timed out"}}}
 		pass(0)
 		assert.Equal(t, wproto.TimedOut, parent.Status())
+	})
+}
+
+func TestAChildGetsItsParentsWholeTimeEvenIfTheHostHasYetToSeeThatStart(t *testing.T) {
+	simulate(t, Config{Timeout: time.Minute}, 1, func(t *testing.T, r *rig) {
+		pass(time.Hour)
+		_, _, f := r.sendAhead()
+		_, err := f.worker.submitNested(f.tickets[0], wproto.Request{Method: "child"})
+		assert.NoError(t, err)
 	})
 }
