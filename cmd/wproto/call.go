@@ -159,11 +159,11 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 	if err != nil {
 		return startFailure(err, sig)
 	}
-	defer pool.close()
-	c.members.settle(c.method, pool.methods())
-	context.AfterFunc(sig.term, pool.close)
+	defer pool.Close()
+	c.members.settle(c.method, pool.Methods())
+	context.AfterFunc(sig.term, pool.Close)
 	context.AfterFunc(sig.first, func() {
-		pool.drain()
+		pool.Drain()
 		if sig.term.Err() == nil {
 			con.say("waiting for the job; press Ctrl-C again to stop it")
 		}
@@ -193,7 +193,7 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 	if jobErr != nil {
 		// The worker's last log lines come before the report, unless its handler is still running.
 		if !errors.Is(jobErr, wproto.ErrTimeout) {
-			pool.close()
+			pool.Close()
 		}
 		con.say("%s", report(wire.AsError(jobErr, protocol.CodeInternal)))
 	}

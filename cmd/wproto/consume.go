@@ -56,8 +56,8 @@ func consume(cfg spawner.Config, jobs *jobFlags, from *queueFlags, s *service) e
 	if err != nil {
 		return err
 	}
-	defer pool.shutdown()
+	defer pool.Shutdown()
 	cfg.Logger.Info("consuming", "queue", from.cfg.Queue, "server", queue.conn.ConnectedAddr(), "workers", cfg.Workers)
 	context.AfterFunc(s.first, func() { cfg.Logger.Info("finishing the running jobs; a second signal stops them") })
-	return queue.Consume(s.first, pool.local)
+	return queue.Consume(s.first, pool.Pools()[0])
 }

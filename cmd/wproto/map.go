@@ -11,6 +11,7 @@ import (
 
 	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/jobfile"
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -70,7 +71,7 @@ func mapCommand(con *console) *cobra.Command {
 			return failure(err)
 		}
 		defer results.Close()
-		flags.stored = resumable
+		flags.stored = submit.Resumable
 		return m.run(con, cfg, &flags.jobFlags, results.Source, results)
 	}
 	return cmd
@@ -125,7 +126,7 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 	if err != nil {
 		return startFailure(err, sig)
 	}
-	defer pool.close()
+	defer pool.Close()
 
 	ctx, abandon := context.WithCancel(context.Background())
 	defer abandon()
@@ -139,7 +140,7 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 	}
 	run := m.Start(src, results, cfg.Workers)
 	out := &batch{to: to, caughtUp: progress.draw, broken: func() {
-		pool.drain() // first, or each job that is cancelled would let another start
+		pool.Drain() // first, or each job that is cancelled would let another start
 		abandon()
 		run.Stop()
 	}}
@@ -147,7 +148,7 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 		results.Broken = out.broken
 	}
 	context.AfterFunc(sig.first, func() {
-		pool.drain()
+		pool.Drain()
 		run.Stop()
 		con.say("finishing the running jobs; interrupt again to stop them")
 	})
@@ -168,7 +169,7 @@ func (m *mapping) run(con *console, cfg spawner.Config, jobs *jobFlags, file *os
 	if err != nil {
 		return writeFailure(err)
 	}
-	pool.close() // the workers' last log lines come before the summary
+	pool.Close() // the workers' last log lines come before the summary
 	progress.summarize()
 	switch {
 	case run.Err() != nil:

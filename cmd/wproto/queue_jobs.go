@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner"
 )
@@ -24,7 +25,7 @@ func (q *queueFlags) enqueue(cfg spawner.Config, req wproto.Request) error {
 	// A signal gives up a job that is not stored yet, and leaves alone one that is.
 	storing, giveUp := context.WithCancel(context.Background())
 	unlink := context.AfterFunc(sig.first, giveUp)
-	job, err := queue.Submit(storing, withLimits(req, cfg))
+	job, err := queue.Submit(storing, submit.WithLimits(req, cfg))
 	spared := unlink()
 	if err != nil || !spared {
 		giveUp()

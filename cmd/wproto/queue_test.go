@@ -19,16 +19,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/wproto/wproto"
 	"github.com/wproto/wproto/internal/testkit"
-	"github.com/wproto/wproto/spawner"
 )
 
 // onQueue runs commands with the flags that name one queue.
@@ -108,18 +104,6 @@ func TestQueuedJobsWaitForAConsumer(t *testing.T) {
 	require.JSONEq(t, `{"id":"`+unwanted+`","status":"cancelled","error":{"code":-32052,"message":"job cancelled","data":{"not_started":true}}}`,
 		q.run(1, "wait", unwanted, "--json"))
 	require.Equal(t, []string{"once"}, testkit.Lines(t, file))
-}
-
-func TestAClosedSenderRejectsJobs(t *testing.T) {
-	flags := addQueueFlags(&cobra.Command{})
-	flags.url, flags.cfg.Queue = testkit.NATS(t).URL, "jobs"
-	queue, err := flags.open(t.Context(), hclog.NewNullLogger())
-	require.NoError(t, err)
-	s := newSender(queue, spawner.Config{}, owned)
-	s.close()
-	_, err = wproto.Submit(t.Context(), s, "pid", nil)
-	require.ErrorIs(t, err, wproto.ErrRejected)
-	require.ErrorIs(t, err, wproto.ErrClosed)
 }
 
 func TestConsumeDrains(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/spawner"
 )
@@ -63,12 +63,8 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 		return failure(err)
 	}
 	defer pool.Close()
-	command := &foreground{pool: pool, terminal: pty, skipBackoff: stopRetrying}
-	command.input, err = os.Stdin.Seek(0, io.SeekCurrent)
-	if err != nil {
-		command.input = -1
-	}
-	tries := &attempts{runner: command}
+	interrupted := func(job *wproto.Job) bool { return pty && endedByKey(job) } // the keys reach its terminal, and no signal comes here
+	tries := submit.NewAttempts(submit.Foreground(pool, os.Stdin, interrupted, stopRetrying))
 	job, err := wproto.Submit(retrying, wproto.Retry(tries, jobs.policy()), wproto.RunCommand, params, opts...)
 	if err != nil {
 		return failure(err)
@@ -80,17 +76,17 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 		case sig := <-received:
 			stopRetrying()
 			number, _ := sig.(syscall.Signal)
-			err := tries.latest().Signal(number)
+			err := tries.Latest().Signal(number)
 			if err != nil {
 				missed = number
 				job.Cancel()
 			}
-			_ = tries.latest().Resume() // a stopped command would not act on it; one that has ended need not
+			_ = tries.Latest().Resume() // a stopped command would not act on it; one that has ended need not
 		case err := <-broken:
 			stopRetrying()
 			return writeFailure(err)
 		case <-job.Done():
-			outcome, done := tries.latest().Outcome()
+			outcome, done := tries.Latest().Outcome()
 			switch {
 			case len(broken) > 0:
 				return writeFailure(<-broken)
@@ -100,37 +96,6 @@ func runOne(cfg spawner.Config, jobs *jobFlags, params wproto.Command, pty bool)
 			return exitAs(outcome.Err())
 		}
 	}
-}
-
-// foreground is the Runner for the attempts of a command that stands in run's place.
-type foreground struct {
-	pool     *spawner.Pool
-	input    int64       // where stdin stood at first, or -1 if it cannot go back there
-	terminal bool        // the keys reach the command's terminal, and no signal comes here
-	last     *wproto.Job // the attempt before
-
-	skipBackoff func() // ends the wait for an attempt that would be refused
-}
-
-// Submit implements wproto.Runner, for one attempt at a time.
-func (f *foreground) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
-	if f.last != nil && f.terminal && endedByKey(f.last) {
-		return nil, errStopping
-	}
-	if f.last != nil && f.input >= 0 {
-		_, _ = os.Stdin.Seek(f.input, io.SeekStart) // it has stood there
-	}
-	job, err := f.pool.Submit(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	f.last = job
-	job.OnDone(func() {
-		if f.terminal && endedByKey(job) {
-			f.skipBackoff()
-		}
-	})
-	return job, nil
 }
 
 // endedByKey reports whether a command has ended as Ctrl-C or Ctrl-\ ends one.

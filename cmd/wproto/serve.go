@@ -12,6 +12,7 @@ import (
 
 	"github.com/wproto/wproto/internal/conn"
 	"github.com/wproto/wproto/internal/stdio"
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 	"github.com/wproto/wproto/spawner"
@@ -30,7 +31,7 @@ func serveCommand(con *console) *cobra.Command {
 		Example: `  echo '{"jsonrpc":"2.0","id":1,"method":"add","params":[2,3]}' | wproto serve -j 4 -- php worker.php`,
 	}
 	flags := addPoolFlags(cmd).sized(cmd).sending(cmd)
-	flags.workerless, flags.stored = true, relayed
+	flags.workerless, flags.stored = true, submit.Relayed
 	daemon := cmd.Flags().Bool("daemon", false, "go on in a session of its own, on the same stdio, and exit at once")
 	service := addServiceFlags(cmd)
 	cmd.Flags().BoolVar(&flags.noWait, "reject-when-full", false, "reject a job that finds the queue full, instead of holding it back")
@@ -92,7 +93,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if jobs.queue.on() {
 			return errors.New("a queue cannot be resized: its workers belong to its consumers")
 		}
-		return s.pool.Load().local.Resize(workers)
+		return s.pool.Load().Pools()[0].Resize(workers)
 	}
 	serving.Start = func(args protocol.Payload) (wire.Welcome, error) {
 		starting.Lock()
@@ -111,20 +112,19 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if err != nil {
 			return wire.Welcome{}, err
 		}
-		context.AfterFunc(s.first, pool.drain)
+		context.AfterFunc(s.first, pool.Drain)
+		relay = pool.Relay()
 		if jobs.queue.on() {
-			relay = relayToQueue(pool)
 			// To close is only to stop waiting. The jobs stay on the queue.
-			context.AfterFunc(s.term, pool.close)
+			context.AfterFunc(s.term, pool.Close)
 			go func() { // the client has gone, and every line that it sent has been acted on
 				<-hangup
 				<-server.HandedOver()
-				pool.close()
+				pool.Close()
 			}()
 		} else {
-			relay = conn.Relay(pool)
 			context.AfterFunc(s.term, func() {
-				pool.drain() // first, or each job that is cancelled would let another start
+				pool.Drain() // first, or each job that is cancelled would let another start
 				server.Stop()
 			})
 		}
@@ -132,7 +132,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 		if jobs.noWait {
 			slots += overflowSlots
 		}
-		return wire.Welcome{Concurrency: slots, Methods: pool.methods(), Limits: cfg.Limits}, nil
+		return wire.Welcome{Concurrency: slots, Methods: pool.Methods(), Limits: cfg.Limits}, nil
 	}
 	server = streams.Connect(cfg.Limits, serving)
 	context.AfterFunc(s.first, server.Drain)
@@ -141,7 +141,7 @@ func runServe(cfg spawner.Config, jobs *jobFlags, s *service) error {
 	starting.Lock()
 	defer starting.Unlock()
 	if pool := s.pool.Load(); pool != nil {
-		pool.shutdown()
+		pool.Shutdown()
 	}
 	return err
 }

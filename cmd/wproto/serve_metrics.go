@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/spawner"
 	"github.com/wproto/wproto/spawner/cluster"
 	"github.com/wproto/wproto/spawner/metrics"
@@ -16,7 +17,7 @@ import (
 
 // latePool is a pool that starts after its metrics do: for serve, at the handshake or the first job.
 type latePool struct {
-	atomic.Pointer[runner]
+	atomic.Pointer[submit.Runner]
 	consumed atomic.Pointer[cluster.Queue] // the queue that it takes its jobs from, if any
 }
 
@@ -24,7 +25,7 @@ type latePool struct {
 func (l *latePool) Stats() spawner.Stats {
 	var stats spawner.Stats
 	if pool := l.Load(); pool != nil {
-		stats = pool.local.Stats()
+		stats = pool.Pools()[0].Stats()
 	}
 	if queue := l.consumed.Load(); queue != nil && stats.Err == nil {
 		stats.Err = queue.Health()

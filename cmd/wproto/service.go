@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/wproto/wproto/internal/submit"
 	"github.com/wproto/wproto/spawner"
 )
 
@@ -36,7 +37,7 @@ func (s *service) begin(log hclog.Logger) error {
 	return serveMetrics(s.metrics, s.name, &s.pool, log)
 }
 
-func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
+func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*submit.Runner, error) {
 	select {
 	case <-s.hangups: // the pool is about to load the newest code anyway
 	default:
@@ -46,19 +47,19 @@ func (s *service) start(cfg spawner.Config, jobs *jobFlags) (*runner, error) {
 		return nil, err
 	}
 	s.pool.Store(pool)
-	if pool.local != nil {
-		go reloadAtEach(s.first, s.hangups, pool, cfg)
+	if !pool.Stores() {
+		go reloadAtEach(s.first, s.hangups, pool.Pools(), jobs.named, cfg)
 	}
 	return pool, nil
 }
 
-// reloadAtEach reloads the pool at each signal. Signals that come during a reload add up to one more.
-func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pool *runner, cfg spawner.Config) {
+// reloadAtEach reloads the pools at each signal. Signals that come during a reload add up to one more.
+func reloadAtEach(ctx context.Context, hangups <-chan os.Signal, pools []*spawner.Pool, named namedPools, cfg spawner.Config) {
 	for range hangups {
-		for i, each := range pool.all {
-			name := mainPool
+		for i, each := range pools {
+			name := submit.MainPool
 			if i > 0 {
-				name = pool.flags.named[i-1].name
+				name = named[i-1].Name
 			} else if len(cfg.Command) == 0 {
 				continue
 			}

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wproto/wproto"
+	"github.com/wproto/wproto/internal/submit"
+	"github.com/wproto/wproto/spawner"
 )
 
 var retryable = []wproto.Status{wproto.Failed, wproto.Crashed, wproto.TimedOut, wproto.Rejected}
@@ -22,7 +24,7 @@ type jobFlags struct {
 	noWait      bool
 	named       namedPools
 	queue       *queueFlags // where jobs go in place of a pool, if it is on
-	stored      storedJobs
+	stored      submit.Ownership
 }
 
 func (j *jobFlags) declare(cmd *cobra.Command) {
@@ -45,6 +47,20 @@ func (j *jobFlags) check() error {
 		}
 	}
 	return nil
+}
+
+// start starts the pools or opens the queue. The first signal gives up the start, or refuses later jobs, and the second
+// closes the runner.
+func (j *jobFlags) start(cfg spawner.Config, sig *signals) (*submit.Runner, error) {
+	opts := submit.Options{Retry: j.policy(), NoWait: j.noWait, Traceparent: j.traceparent, FirstSignal: sig.first, SecondSignal: sig.second}
+	if !j.queue.on() {
+		return submit.StartPools(cfg, j.named, opts)
+	}
+	queue, err := j.queue.open(sig.first, cfg.Logger)
+	if err != nil {
+		return nil, err
+	}
+	return submit.OnQueue(queue.Queue, queue.close, j.stored, cfg, opts), nil
 }
 
 // policy returns the retries that the flags ask for.

@@ -1,4 +1,4 @@
-package main
+package submit
 
 import (
 	"context"
@@ -8,6 +8,14 @@ import (
 	"github.com/wproto/wproto/internal/wire"
 	"github.com/wproto/wproto/protocol"
 )
+
+// Relay returns the handler that runs a connection's jobs on r.
+func (r *Runner) Relay() func(*conn.Incoming) {
+	if r.Stores() {
+		return relayToQueue(r)
+	}
+	return conn.Relay(r)
+}
 
 // relayToQueue is conn.Relay for a queue, which gives items as a list. A host that asked for them one by one gets them so.
 func relayToQueue(queue wproto.Runner) func(*conn.Incoming) {

@@ -1,4 +1,4 @@
-package main
+package submit
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 	"github.com/wproto/wproto/protocol"
 )
 
-// attempts is the Runner beneath one job's retries. The end of a context refuses the next attempt and spares the present
+// Attempts is the Runner beneath one job's retries. The end of a context refuses the next attempt and spares the present
 // one, so that after a signal a job can take its time and is not started again.
-type attempts struct {
+type Attempts struct {
 	runner wproto.Runner
 
 	mu      sync.Mutex // held during a Submit
@@ -19,8 +19,11 @@ type attempts struct {
 	refusal error // of an attempt after last
 }
 
+// NewAttempts returns the Attempts of one job on runner.
+func NewAttempts(runner wproto.Runner) *Attempts { return &Attempts{runner: runner} }
+
 // Submit implements wproto.Runner.
-func (a *attempts) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
+func (a *Attempts) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if ctx.Err() != nil {
@@ -35,15 +38,15 @@ func (a *attempts) Submit(ctx context.Context, req wproto.Request) (*wproto.Job,
 	return job, err
 }
 
-// latest returns the last attempt that was accepted, or nil.
-func (a *attempts) latest() *wproto.Job {
+// Latest returns the last attempt that was accepted, or nil.
+func (a *Attempts) Latest() *wproto.Job {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.last
 }
 
 // lastError returns why the last attempt was refused or did not complete, or nil.
-func (a *attempts) lastError() *wproto.Error {
+func (a *Attempts) lastError() *wproto.Error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.refusal != nil {
