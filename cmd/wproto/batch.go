@@ -27,7 +27,8 @@ type batch struct {
 func (b *batch) add(extend func([]byte) []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.buf = extend(b.buf); len(b.buf) >= bufferSize {
+	b.buf = extend(b.buf)
+	if len(b.buf) >= bufferSize {
 		b.flush()
 	}
 	if b.timer == nil {
@@ -40,7 +41,8 @@ func (b *batch) catchUp() {
 	defer b.mu.Unlock()
 	if b.timer != nil { // not closed meanwhile
 		b.timer = nil
-		if b.flush(); b.caughtUp != nil {
+		b.flush()
+		if b.caughtUp != nil {
 			b.caughtUp()
 		}
 	}
@@ -48,7 +50,8 @@ func (b *batch) catchUp() {
 
 func (b *batch) flush() {
 	if b.err == nil && len(b.buf) > 0 {
-		if _, b.err = b.to.Write(b.buf); b.err != nil {
+		_, b.err = b.to.Write(b.buf)
+		if b.err != nil {
 			b.broken()
 		}
 	}

@@ -51,12 +51,15 @@ func callCommand(con *console) *cobra.Command {
 		}
 		var params wproto.Payload
 		if len(own) > 1 {
-			if params, err = argParams(own[1], *blobs, cfg.Limits.Line); err != nil {
+			params, err = argParams(own[1], *blobs, cfg.Limits.Line)
+			if err != nil {
 				return err
 			}
 		}
-		if c.method, c.params = own[0], params; len(*named)+len(*blobs) > 0 {
-			if c.members, err = newMembers(params); err != nil {
+		c.method, c.params = own[0], params
+		if len(*named)+len(*blobs) > 0 {
+			c.members, err = newMembers(params)
+			if err != nil {
 				return err
 			}
 			if err := c.members.addArgs(*named); err != nil {
@@ -72,7 +75,8 @@ func callCommand(con *console) *cobra.Command {
 		} else if detach.on {
 			var methods []protocol.Method
 			if c.members.unsettled() {
-				if methods, err = askMethods(cfg); err != nil {
+				methods, err = askMethods(cfg)
+				if err != nil {
 					return err
 				}
 			}
@@ -174,12 +178,16 @@ func (c *call) run(con *console, cfg spawner.Config, jobs *jobFlags) (err error)
 	out := &printer{to: con.stdout(), broken: abandon}
 	var jobErr, saveErr error
 	for value, err := range c.values(ctx, pool, c.options(con, out)) {
-		if jobErr = err; err != nil {
+		jobErr = err
+		if err != nil {
 			break
 		}
 		if file == nil {
 			out.print(value)
-		} else if saveErr = file.write(value); saveErr != nil {
+			continue
+		}
+		saveErr = file.write(value)
+		if saveErr != nil {
 			break
 		}
 	}

@@ -58,7 +58,8 @@ func (m members) addArgs(flags []string) error {
 		}
 		var json wproto.Payload
 		var value any = text
-		switch err := json.UnmarshalJSON([]byte(text)); {
+		err := json.UnmarshalJSON([]byte(text))
+		switch {
 		case isJSON && err != nil:
 			return fmt.Errorf("--arg %s: the value after := is not JSON: %w", name, err)
 		case isJSON:
@@ -87,7 +88,8 @@ func (m members) unsettled() bool {
 func (m members) settle(method string, methods []protocol.Method) {
 	for name, value := range m {
 		if both, ok := value.(ambiguous); ok {
-			if m[name] = both.json; takesText(declaredType(methods, method, name)) {
+			m[name] = both.json
+			if takesText(declaredType(methods, method, name)) {
 				m[name] = both.text
 			}
 		}
@@ -138,7 +140,8 @@ func argParams(arg string, blobs []string, limit int) (params wproto.Payload, er
 		if slices.ContainsFunc(blobs, func(blob string) bool { _, file, _ := strings.Cut(blob, "="); return file == "-" }) {
 			return params, errors.New("the params and a --blob cannot share stdin")
 		}
-		if data, err = io.ReadAll(io.LimitReader(os.Stdin, int64(max(limit, limit+1)))); err != nil {
+		data, err = io.ReadAll(io.LimitReader(os.Stdin, int64(max(limit, limit+1))))
+		if err != nil {
 			return params, failure(fmt.Errorf("cannot read the params: %w", err))
 		}
 		if len(data) > limit {

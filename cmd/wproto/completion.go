@@ -31,7 +31,8 @@ func addCompletion(root *cobra.Command) {
 
 // completeJobID offers the ids of the detached jobs that can be read.
 func completeJobID(_ *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	if store, err := detached.Open(""); err == nil && len(args) == 0 {
+	store, err := detached.Open("")
+	if err == nil && len(args) == 0 {
 		jobs, _ := store.ListBrief()
 		for _, job := range jobs {
 			ids = append(ids, job.ID)

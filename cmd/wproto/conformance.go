@@ -90,7 +90,8 @@ func (f *conformanceFlags) printCases(cases []conformance.Case) (err error) {
 
 func (f *conformanceFlags) policy() (policy conformance.Policy, err error) {
 	if f.require != "" {
-		if policy.Require, err = conformance.ParseLevel(f.require); err != nil {
+		policy.Require, err = conformance.ParseLevel(f.require)
+		if err != nil {
 			return policy, fmt.Errorf("--require: %w", err)
 		}
 	}
@@ -102,7 +103,8 @@ func (f *conformanceFlags) policy() (policy conformance.Policy, err error) {
 		return policy, failure(fmt.Errorf("--known-failures: %w", err))
 	}
 	defer file.Close()
-	if policy.KnownFailures, err = conformance.ReadKnownFailures(file); err != nil {
+	policy.KnownFailures, err = conformance.ReadKnownFailures(file)
+	if err != nil {
 		return policy, failure(fmt.Errorf("%s: %w", f.known, err))
 	}
 	return policy, nil

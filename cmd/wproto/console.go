@@ -48,7 +48,8 @@ func (c *console) setStatus(status string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if status != c.status {
-		if c.status = status; !c.midLine {
+		c.status = status
+		if !c.midLine {
 			fmt.Fprint(c.file, eraseLine+status)
 		}
 	}
@@ -57,7 +58,8 @@ func (c *console) setStatus(status string) {
 // fit returns as much of s as takes up no more than width columns.
 func fit(s string, width int) string {
 	for characters := uniseg.NewGraphemes(s); characters.Next(); {
-		if width -= characters.Width(); width < 0 {
+		width -= characters.Width()
+		if width < 0 {
 			end, _ := characters.Positions()
 			return s[:end]
 		}

@@ -49,7 +49,8 @@ func askMethods(cfg spawner.Config) ([]protocol.Method, error) {
 		return nil, startFailure(err, sig)
 	}
 	methods := pool.Methods()
-	if _ = pool.Shutdown(sig.first); sig.first.Err() != nil { // it fails only when its context ends
+	_ = pool.Shutdown(sig.first) // it fails only when its context ends
+	if sig.first.Err() != nil {
 		return nil, exitWith(exitInterrupted)
 	}
 	return methods, nil
@@ -61,7 +62,8 @@ func methodList(methods []protocol.Method) string {
 	for _, method := range methods {
 		params := make([]string, len(method.Params))
 		for i, param := range method.Params {
-			if params[i] = param.Name; !param.Required {
+			params[i] = param.Name
+			if !param.Required {
 				params[i] += "?"
 			}
 			if param.Type != "" {

@@ -63,7 +63,8 @@ func psCommand(con *console) *cobra.Command {
 		if asJSON {
 			format = jobJSON
 		}
-		if err := con.show(format(jobs...)); err != nil || unread == nil {
+		err := con.show(format(jobs...))
+		if err != nil || unread == nil {
 			return err
 		}
 		return failure(unread)
@@ -104,7 +105,8 @@ func logsCommand(con *console) *cobra.Command {
 			select {
 			case <-grown:
 			case err := <-ended:
-				if follow = false; err != nil {
+				follow = false
+				if err != nil {
 					return failure(err)
 				}
 			}

@@ -92,7 +92,8 @@ func createFile(path string, content []byte) error {
 
 // trial returns a shell command that calls the worker in dir, with self as the wproto command.
 func (s starter) trial(self, dir string) string {
-	if dir = filepath.Clean(dir); strings.HasPrefix(dir, "-") {
+	dir = filepath.Clean(dir)
+	if strings.HasPrefix(dir, "-") {
 		dir = "./" + dir
 	}
 	call := shellescape.Quote(self) + ` call add '{"a":2,"b":3}' -- `

@@ -105,7 +105,8 @@ func (f fileSet) addModule(clone string) error {
 		return err
 	}
 	for _, name := range []string{"go.mod", "go.sum"} {
-		if f[name], err = os.ReadFile(filepath.Join(clone, name)); err != nil {
+		f[name], err = os.ReadFile(filepath.Join(clone, name))
+		if err != nil {
 			return fmt.Errorf("%s (%w)", cure, err)
 		}
 	}

@@ -51,7 +51,8 @@ func newBar(size int64) *progressbar.ProgressBar {
 
 func (p *progress) count(status wproto.Status, offset int64) {
 	p.jobs++
-	if p.offset = offset; status == wproto.Completed {
+	p.offset = offset
+	if status == wproto.Completed {
 		p.completed++
 	} else {
 		p.others[status]++

@@ -197,7 +197,8 @@ func (p *poolFlags) commandConfig(cmd *cobra.Command, args []string, con *consol
 	if len(args) == 0 {
 		return cfg, job, errors.New("no command: put it after --, as in: -- gzip file")
 	}
-	if cfg, err = p.parse(cmd, args, con); err != nil {
+	cfg, err = p.parse(cmd, args, con)
+	if err != nil {
 		return cfg, job, err
 	}
 	job = wproto.Command{Args: cfg.Command, Dir: cfg.Dir, Env: cfg.Env}

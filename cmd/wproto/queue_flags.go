@@ -87,7 +87,8 @@ func hideQueueLogin() error {
 // checkServers keeps the NATS client from filling in a default host, and from quoting a password in an error.
 func checkServers(list string) error {
 	for server := range strings.SplitSeq(list, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		if u, err := url.Parse(server); err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {

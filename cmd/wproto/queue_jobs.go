@@ -75,7 +75,8 @@ func outcomeJSON(job *wproto.Job, outcome wproto.Outcome, done bool) string {
 		Error  *wire.Error     `json:"error,omitempty"`
 	}{ID: job.ID(), Status: wproto.Pending, Error: wire.EncodeError(outcome.Error)}
 	if done {
-		if line.Status = outcome.Status(); outcome.Error == nil {
+		line.Status = outcome.Status()
+		if outcome.Error == nil {
 			line.Result = outcome.Result.JSON()
 		}
 	}

@@ -30,7 +30,8 @@ func (s *Spec) appendLine(dst []byte, o Outcome) []byte {
 
 // appendOutcome appends the line for an outcome, without its closing brace.
 func appendOutcome(dst []byte, line int64, outcome wproto.Outcome) []byte {
-	if dst = appendStatus(dst, line, outcome); outcome.Error == nil {
+	dst = appendStatus(dst, line, outcome)
+	if outcome.Error == nil {
 		return append(append(dst, `,"result":`...), outcome.Result.JSON()...)
 	}
 	return appendError(dst, outcome.Error)
@@ -71,7 +72,8 @@ func appendCommand(dst []byte, line int64, outcome wproto.Outcome, stdout, stder
 
 // appendPrinted appends a member that holds text, or under another name one that holds base64.
 func appendPrinted(dst []byte, name string, data []byte) []byte {
-	if dst = append(append(dst, `,"`...), name...); utf8.Valid(data) {
+	dst = append(append(dst, `,"`...), name...)
+	if utf8.Valid(data) {
 		return jsonx.AppendString(append(dst, `":`...), string(data))
 	}
 	return append(base64.StdEncoding.AppendEncode(append(dst, `_base64":"`...), data), '"')

@@ -84,7 +84,8 @@ func eachOutcome(file io.Reader, first int64, use func(stored) error) (size int6
 // add reads in as far as line, and reports whether that is a job without an outcome so far.
 func (w *Written) add(line int64, in *input) bool {
 	for w.last < line {
-		if _, ok := in.next(); !ok {
+		_, ok := in.next()
+		if !ok {
 			return false
 		}
 		w.last = in.number

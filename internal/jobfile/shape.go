@@ -40,7 +40,8 @@ func (in *input) checkShape(first []byte) error {
 	}
 	switch {
 	case isListOfObjects(first):
-		if _, err := json.NewDecoder(rest).Token(); !errors.Is(err, io.EOF) {
+		_, err := json.NewDecoder(rest).Token()
+		if !errors.Is(err, io.EOF) {
 			return nil
 		}
 		cause = "one JSON array of objects"

@@ -36,7 +36,8 @@ func TestItemsComeFromAWorkerInProcess(t *testing.T) {
 	var got [][]byte
 	var last error
 	for item, err := range wproto.Stream[[]byte](testkit.Context(t), w, "parts", []bool{true}) {
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			got = append(got, item)
 		}
 	}
@@ -58,7 +59,8 @@ func TestLeavingTheLoopStopsAHandlerInProcess(t *testing.T) {
 	for _, err := range wproto.Stream[[]byte](ctx, w, "endless", nil) {
 		require.NoError(t, err)
 		require.Less(t, sent.Load()-taken, int64(100), "the look-ahead is bounded")
-		if taken++; taken == 300 {
+		taken++
+		if taken == 300 {
 			break
 		}
 	}

@@ -64,7 +64,8 @@ func guard(fn func() error) (err error) {
 // failure returns the job's error for a handler's. The methods of err are the handler's code too, and panic if it is a
 // nil pointer.
 func failure(ctx context.Context, err error) (e *wproto.Error) {
-	if broken := guard(func() error { e = classify(ctx, err); return nil }); broken != nil {
+	broken := guard(func() error { e = classify(ctx, err); return nil })
+	if broken != nil {
 		return classify(ctx, fmt.Errorf("the handler's error, a %T, cannot be read: %w", err, broken))
 	}
 	return e

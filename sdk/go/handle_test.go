@@ -239,7 +239,8 @@ func TestHooksSurroundEachJob(t *testing.T) {
 	w := &worker.Worker{
 		OnStart: func(wproto.Payload) error { note(t.Context(), "start"); return nil },
 		BeforeJob: func(ctx context.Context) error {
-			if note(ctx, "before"); worker.JobFrom(ctx).Method == "barred" {
+			note(ctx, "before")
+			if worker.JobFrom(ctx).Method == "barred" {
 				return errors.New("no entry")
 			}
 			return nil

@@ -59,7 +59,8 @@ func (s *sender) deliver(item any) *wproto.Error {
 	case err != nil:
 		return wire.Errorf(protocol.CodeUnencodable, "an item has no JSON form: %v", err)
 	case !s.stream:
-		if over := s.list.Add(payload, s.to.Limits()); over != nil {
+		over := s.list.Add(payload, s.to.Limits())
+		if over != nil {
 			return wire.Errorf(over.Code, "%s; ask for a stream to get all the items", over.Message)
 		}
 	default:

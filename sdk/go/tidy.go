@@ -23,7 +23,8 @@ type restorer struct {
 // newRestorer takes the process as it is now for tidy.
 func newRestorer() *restorer {
 	h := &restorer{streams: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
-	if dir, err := os.Open("."); err == nil {
+	dir, err := os.Open(".")
+	if err == nil {
 		h.dir, h.dirFD = dir, dir.Fd()
 	}
 	return h

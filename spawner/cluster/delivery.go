@@ -28,7 +28,8 @@ type delivery struct {
 
 func (d *delivery) handle() {
 	defer d.vacate()
-	switch err := d.settle(); {
+	err := d.settle()
+	switch {
 	case err != nil:
 		d.cfg.Logger.Warn("leaving a job in the queue", "subject", d.msg.Subject, "error", err)
 		_ = d.msg.NakWithDelay(d.cfg.Lease)

@@ -61,7 +61,8 @@ func (q *Queue) waiters() (all []*waiter) {
 func (w *waiter) finish(o wproto.Outcome) {
 	q := w.q
 	q.mu.Lock()
-	if rest := slices.DeleteFunc(q.waiting[w.key], func(other *waiter) bool { return other == w }); len(rest) > 0 {
+	rest := slices.DeleteFunc(q.waiting[w.key], func(other *waiter) bool { return other == w })
+	if len(rest) > 0 {
 		q.waiting[w.key] = rest
 	} else {
 		delete(q.waiting, w.key)

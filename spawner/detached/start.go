@@ -114,7 +114,8 @@ func socketPair() (near *net.UnixConn, far *os.File, _ error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	far = os.NewFile(uintptr(fds[1]), "supervisor")
-	if near, err = asConn(fds[0]); err != nil {
+	near, err = asConn(fds[0])
+	if err != nil {
 		_ = far.Close()
 	}
 	return near, far, err
