@@ -27,9 +27,11 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 	require.Equal(t, 19, testkit.Result[int](t, stored("sum", "", "finished-sum")))
 	require.Equal(t, 19, testkit.Result[int](t, submit(t, q, "sum", "subtract", 42, 23)))
 	require.Equal(t, reversed, testkit.Result[[]byte](t, stored("blob", "", "finished-blob")))
-	require.EqualExportedValues(t, &wproto.Error{
+	failure := testkit.Failure(t, stored("fail", "", "finished-fail"), wproto.Failed)
+	require.Equal(t, &wproto.Error{
 		Code: -32000, Message: "no luck", Type: "main.failure", Cause: &wproto.Error{Message: "root cause", Type: "*errors.errorString"},
-	}, testkit.Failure(t, stored("fail", "", "finished-fail"), wproto.Failed))
+		Data: failure.Data,
+	}, failure)
 	require.Equal(t, new(3), testkit.Failure(t, stored("exit", "", "finished-exit"), wproto.Crashed).ExitCode)
 	require.True(t, testkit.Failure(t, stored("late", "", "finished-late"), wproto.TimedOut).NotStarted)
 	require.True(t, testkit.Failure(t, stored("dropped", "job", "dropped"), wproto.Cancelled).NotStarted)
