@@ -76,7 +76,7 @@ func (p actions) Finish(j *sched.Job, outcome wproto.Outcome) {
 
 func (p actions) Release(j *sched.Job) {
 	t := taskOf(j)
-	t.handle.task = nil
+	t.task = nil
 	c := p.choresLocked()
 	c.released = append(c.released, t)
 }

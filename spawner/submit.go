@@ -127,7 +127,7 @@ func (p *Pool) enter(t *task, nested *nestedJob, now time.Time) *wproto.Error {
 		return refusal
 	}
 	if j.QueueTimeout > 0 {
-		t.queueTimer = time.AfterFunc(j.QueueTimeout, t.handle.expire)
+		t.queueTimer = time.AfterFunc(j.QueueTimeout, t.expire)
 	}
 	if j.State() == sched.Blocked {
 		admitted := make(chan *wproto.Error, 1)

@@ -64,9 +64,10 @@ func (w *writer) put(m *wire.Message) int {
 	line := len(head) - len(w.pending) + len(body)
 	w.pending = head
 	w.addLocked(body, false)
-	tail := m.AppendTail(w.pending)
-	line += len(tail) - len(w.pending)
-	w.pending = append(tail, '\n')
+	line -= len(w.pending)
+	w.pending = m.AppendTail(w.pending)
+	line += len(w.pending)
+	w.pending = append(w.pending, '\n')
 
 	blobs := m.Blobs()
 	binary := jsonx.TotalSize(blobs)
