@@ -14,31 +14,40 @@ import (
 // job is stopped as [Runner] describes.
 func Call[T any](ctx context.Context, r Runner, method string, params any, opts ...Option) (result T, err error) {
 	s := apply(method, opts)
-	job, err := s.submit(ctx, r, params)
+	req, err := s.request(params)
+	var job *Job
+	if err == nil {
+		job, err = r.Submit(ctx, req)
+	}
 	if err == nil && s.callbacks != nil {
 		job.Updates(ctx)(func(u Update) bool { s.callbacks.deliver(u); return true })
 		err = ctx.Err() // the job may have completed, but some of its updates were not delivered
 	}
+	if err == nil {
+		_, err = job.Wait(ctx)
+	}
 	if err != nil {
 		return result, cmp.Or(ctx.Err(), err)
 	}
-	result, err = decode[T](ctx, job, decodeMode(r, job))
+
+	var mode jsonx.Mode
+	if p, ok := job.state().Control().(private); ok && p.Private(r) {
+		mode = jsonx.Take
+		if _, callers := params.(Payload); !callers {
+			_, copies := jsonx.Doc(req.Params).Parts()
+			jsonx.Recycle(copies)
+		}
+	}
+	result, err = decode[T](ctx, job, mode)
 	if err != nil {
 		return result, cmp.Or(ctx.Err(), err)
 	}
 	return result, nil
 }
 
-// private is a job's controller that can tell when no one but the caller of r's Submit has seen the job.
+// private is a job's controller that can tell, once the job has finished, that no one but the caller of r's Submit can
+// see its request or its result. Call then spares a copy of the one's blobs, and fresh memory for the other's.
 type private interface{ Private(r Runner) bool }
-
-// decodeMode lets Call hand over a result's blobs uncopied, if no one else can see them.
-func decodeMode(r Runner, job *Job) jsonx.Mode {
-	if p, ok := job.state().Control().(private); ok && p.Private(r) {
-		return jsonx.Take
-	}
-	return 0
-}
 
 // Submit starts one job without waiting for it. The job lives under ctx, as [Runner] describes.
 func Submit(ctx context.Context, r Runner, method string, params any, opts ...Option) (*Job, error) {

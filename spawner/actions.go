@@ -92,7 +92,10 @@ func (p actions) Run(sw *sched.Worker, j *sched.Job) {
 }
 
 func (p actions) Send(w *sched.Worker, j *sched.Job, id uint64) {
-	workerOf(w).postLocked(step{kind: sendStep, id: id, task: taskOf(j)})
+	t := taskOf(j)
+	t.link = workerOf(w).link
+	t.sends++
+	workerOf(w).postLocked(step{kind: sendStep, id: id, task: t})
 }
 
 func (actions) TakeBack(w *sched.Worker)   { workerOf(w).postLocked(step{kind: takeBackStep}) }

@@ -124,6 +124,7 @@ func (f *fake) describe() (sched.Traits, *abilities) {
 func (*fake) flush()                        {}
 func (*fake) poll(func() bool)              {}
 func (*fake) memory() int64                 { return 0 }
+func (*fake) written() bool                 { return true }
 func (*fake) release()                      {}
 func (*fake) issueTickets(uint64, int) bool { return true }
 func (*fake) stalled(uint64) bool           { return true } // it is asked only when a test says so

@@ -181,6 +181,7 @@ func (l *childLink) cancel(id uint64) {
 	}
 }
 
+func (l *childLink) written() bool                   { return l.conn.Written() }
 func (l *childLink) flush()                          { l.conn.Flush() }
 func (l *childLink) closeInput()                     { l.conn.CloseOutput() }
 func (l *childLink) memory() int64                   { return l.process.Memory() }

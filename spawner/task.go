@@ -22,6 +22,10 @@ type handle struct {
 	pool  *Pool
 	task  *task // guarded by the pool's lock; nil once the scheduler is done with the job
 	quick link  // that its reply should soon come from; set before Submit returns
+
+	// The pool's lock guards these until the job has completed.
+	link  link // that it was last sent to
+	sends int
 }
 
 // task is the part of a job that only the pool needs. Tasks are reused, which spares the collector half its work.
@@ -99,10 +103,12 @@ func (h *handle) Assist() {
 	}
 }
 
-// Private reports whether the job's result is known only to whoever submitted it to r.
+// Private reports whether a job that has finished is known only to whoever submitted it to r. A request that was sent
+// twice, or answered before it was read, may still be being written.
 func (h *handle) Private(r wproto.Runner) bool {
 	pool, ok := r.(*Pool)
-	return ok && pool == h.pool && pool.cfg.OnEvent == nil
+	outcome, _ := h.Outcome()
+	return ok && pool == h.pool && pool.cfg.OnEvent == nil && outcome.Error == nil && h.sends == 1 && h.link.written()
 }
 
 func (h *handle) Signal(sig syscall.Signal) error {

@@ -52,6 +52,8 @@ type link interface {
 	poll(done func() bool)
 	// stalled reports whether a job waits for its reader.
 	stalled(id uint64) bool
+	// written reports whether all that was sent has been written.
+	written() bool
 
 	// One goroutine at a time calls the rest.
 

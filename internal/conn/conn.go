@@ -90,5 +90,8 @@ func (c *Conn) Limits() protocol.Limits { return c.limits }
 // Flush starts writing what Send, Cancel and CloseOutput have prepared, and does not block.
 func (c *Conn) Flush() { c.out.flush() }
 
+// Written reports whether the connection holds nothing that it has yet to write.
+func (c *Conn) Written() bool { return c.out.unsent.Load() == 0 }
+
 // CloseOutput has the outgoing stream closed, after what was sent before.
 func (c *Conn) CloseOutput() { c.out.close() }

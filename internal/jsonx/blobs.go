@@ -18,6 +18,7 @@ type Blob struct {
 	Size int    `json:"size"`
 	Data []byte `json:"-"`
 
+	own   bool // made by the call that listed it, not carried in from another value
 	taken bool // its Data has been handed over
 }
 
@@ -55,6 +56,7 @@ func SetCarrier[P any](split func(P) ([]byte, []Blob), join func([]byte, []Blob)
 			json.MarshalToFunc(func(enc *jsontext.Encoder, p P) error {
 				data, blobs := split(p)
 				for _, b := range blobs {
+					b.own = false
 					c.add(b)
 				}
 				return enc.WriteValue(data)
@@ -98,7 +100,7 @@ func (c *coder) writeBytes(enc *jsontext.Encoder, data []byte) error {
 		c.prefix = rand.Text() + "-"
 	}
 	ref := c.prefix + strconv.Itoa(len(c.blobs))
-	c.add(Blob{Ref: ref, Size: len(data), Data: bytes.Clone(data)})
+	c.add(Blob{Ref: ref, Size: len(data), Data: spareCopy(data), own: true})
 	return enc.WriteToken(jsontext.String(ref))
 }
 
