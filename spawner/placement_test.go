@@ -52,7 +52,7 @@ func TestQuickJobsWakeNoMoreWorkersThanTheyNeed(t *testing.T) {
 		for range 80 {
 			pass(10 * time.Microsecond)
 			r.workers[slices.IndexFunc(r.workers, func(f *fake) bool { return len(f.running) > 0 })].end(0)()
-			require.LessOrEqual(t, running(), 4)
+			require.LessOrEqual(t, running(), 10)
 		}
 	})
 }
@@ -86,5 +86,23 @@ func TestAJobThatWaitsForAWorkerToItselfHoldsUpNoOtherAndIsNotStarved(t *testing
 			shared.end(0)()
 		}
 		assert.Equal(t, wproto.Running, alone.Status())
+	})
+}
+
+func TestQuickJobsThatSeemSlowForWantOfACPUGetATrial(t *testing.T) {
+	onTwoCPUs(t, 50, 1, func(t *testing.T, r *rig) {
+		r.burst(50)
+		for i := range 100 { // each takes 5 ms, as they would if they shared the CPUs
+			pass(100 * time.Microsecond)
+			f := r.workers[i%50]
+			if len(f.running) > 0 {
+				f.end(0)()
+			}
+			r.start(t.Context())
+			if len(f.running) == 0 {
+				return // the job went to a worker that was awake
+			}
+		}
+		t.Error("every job woke a worker")
 	})
 }

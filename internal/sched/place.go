@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"strings"
 	"time"
 )
 
@@ -11,8 +10,9 @@ import (
 const (
 	// wakeTime is what it costs to hand a job to a sleeping worker, if a CPU is free for it.
 	wakeTime = 25 * time.Microsecond
-	// turnTime is what that costs for each busy worker, once those and the host keep every CPU busy with quick jobs.
-	turnTime = 500 * time.Microsecond
+	// turnTime is what that costs once the host and one worker with quick jobs keep every CPU busy. It grows with the
+	// square of the busy workers, since each waits for its turn behind the rest.
+	turnTime = 100 * time.Microsecond
 	// horizon is the most work that is sent ahead to one worker.
 	horizon = 2 * time.Millisecond
 	// few is how many jobs a worker is sent one by one. More wait for its next reply, and then share one write.
@@ -21,7 +21,7 @@ const (
 	pollTime = 100 * time.Microsecond
 
 	// A job that was sent ahead is taken back once it has waited lateFactor times as long as expected, and at least
-	// soonestRecall, if a worker is free. Otherwise it waits for latestRecall.
+	// soonestRecall, if a worker is free and none waits for a CPU. Otherwise it waits for latestRecall.
 	lateFactor    = 4
 	soonestRecall = time.Millisecond
 	latestRecall  = 8 * time.Millisecond
@@ -36,7 +36,10 @@ type placement struct {
 	roomy   list[Worker] // open, with a job and a free slot; they take turns
 	awake   *Worker      // the last to be sent a job, or to reply and have more
 	replier *Worker      // whose replies came since the last Decide
+
 	paces   map[string]*pace
+	repliedAt Time // the last reply of any worker
+	replyGap time.Duration // the recent time between those
 }
 
 // dispatch sends queued jobs for as long as one can be placed.
@@ -111,7 +114,7 @@ func (w *Worker) takesAhead(j *Job) bool {
 func (s *Scheduler) wakeCost(w *Worker) time.Duration {
 	quick := w.load < wakeTime*time.Duration(len(w.jobs))
 	if quick && !s.cpuToSpare(2) {
-		return turnTime * time.Duration(s.count.busy)
+		return turnTime * time.Duration(s.count.busy*s.count.busy)
 	}
 	return wakeTime
 }
@@ -156,11 +159,14 @@ func (s *Scheduler) reviewAhead(w *Worker, unread bool) {
 	}
 	next := w.jobs[w.Slots]
 	anotherIsFree := s.roomy.len > 0 || s.idle.len > 0 && s.count.busy < s.size
-	if s.now < next.sent+latestRecall && (unread || !anotherIsFree) {
+	mayLackCPU := !s.cpuToSpare(0) && s.now-s.repliedAt < soonestRecall
+	if s.now < next.sent+latestRecall && (unread || mayLackCPU || !anotherIsFree) {
 		s.wake(w, min(s.now+soonestRecall, next.sent+latestRecall))
 		return
 	}
-	w.jobs[0].pace.raise(lateFactor)
+	if !unread { // or else it is the host that is late
+		w.jobs[0].pace.raise()
+	}
 	s.recall(w)
 }
 
@@ -174,33 +180,3 @@ func (s *Scheduler) WorthPolling(j *Job) *Worker {
 	return w
 }
 
-// pace is how long one method's jobs keep a worker. A measurement can only be too long, by a wake-up or a wait for a
-// CPU, so the figure falls fast and rises slowly.
-type pace struct{ time time.Duration }
-
-// paceOf takes a method that it has not seen to be slow.
-func (s *Scheduler) paceOf(method string) *pace {
-	const longestName, mostMethods = 64, 1024
-	name := method[:min(len(method), longestName)]
-	p := s.paces[name]
-	if p != nil {
-		return p
-	}
-	if len(s.paces) == mostMethods {
-		clear(s.paces)
-	}
-	p = &pace{horizon}
-	s.paces[strings.Clone(name)] = p
-	return p
-}
-
-func (p *pace) measure(took time.Duration) {
-	took = min(max(took, time.Microsecond), horizon, lateFactor*p.time)
-	if took < p.time {
-		p.time = (p.time + took) / 2
-	} else {
-		p.time += (took - p.time + 15) / 16
-	}
-}
-
-func (p *pace) raise(factor time.Duration) { p.time = min(factor*p.time, horizon) }

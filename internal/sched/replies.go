@@ -54,7 +54,7 @@ func (s *Scheduler) answered(w *Worker, a *wire.Answer, took time.Duration) {
 			s.begin(w, j)
 		}
 		if !j.waited {
-			j.pace.measure(took)
+			s.measure(j.pace, took)
 		}
 		w.served++
 		s.end(j, s.judgeAnswer(w, j, a.Outcome))
