@@ -14,9 +14,10 @@ const (
 
 // pace is how long one method's jobs keep a worker.
 type pace struct {
-	time   time.Duration
-	doubts int // doubtful measurements since the last trial
-	trial  int // how many of them bring the next
+	time    time.Duration
+	suspect bool // a job has overrun since the last measurement
+	doubts  int  // doubtful measurements since the last trial
+	trial   int  // how many of them bring the next
 }
 
 // paceOf takes a method that it has not seen to be slow.
@@ -42,8 +43,9 @@ func (s *Scheduler) paceOf(method string) *pace {
 // like slow ones that sleep. So now and then the jobs are taken to be quick, until a recall or a sure measurement shows
 // otherwise. Each such trial doubles the gap before the next.
 func (s *Scheduler) measure(p *pace, took time.Duration) {
+	sameRead := s.now == s.repliedAt // its answers are one piece of evidence
 	s.replyGap += (min(s.now-s.repliedAt, horizon) - s.replyGap) / 32
-	s.repliedAt = s.now
+	s.repliedAt, p.suspect = s.now, false
 	doubtful := !s.cpuToSpare(0) && s.replyGap*time.Duration(s.cfg.CPUs) < crowdedTime
 	if p.time < wakeTime {
 		p.trial = max(p.trial-1, soonestTrial)
@@ -56,10 +58,16 @@ func (s *Scheduler) measure(p *pace, took time.Duration) {
 		p.time, p.doubts, p.trial = wakeTime/lateFactor, 0, min(2*p.trial, latestTrial)
 	case took < p.time:
 		p.time = (p.time + took) / 2
-	case !doubtful || p.time >= wakeTime:
+	case !sameRead && (!doubtful || p.time >= wakeTime):
 		p.time += (took - p.time + 15) / 16
 	}
 }
 
-// raise follows a job that has kept others waiting far longer than expected.
-func (p *pace) raise() { p.time = min(lateFactor*p.time, horizon) }
+// overran follows a job that has kept others waiting far longer than expected. One may be chance, but two with no
+// measurement between them show that the method has become slow.
+func (p *pace) overran() {
+	if p.suspect {
+		p.time = horizon
+	}
+	p.suspect = true
+}

@@ -37,9 +37,9 @@ type placement struct {
 	awake   *Worker      // the last to be sent a job, or to reply and have more
 	replier *Worker      // whose replies came since the last Decide
 
-	paces   map[string]*pace
-	repliedAt Time // the last reply of any worker
-	replyGap time.Duration // the recent time between those
+	paces     map[string]*pace
+	repliedAt Time          // the last reply of any worker
+	replyGap  time.Duration // the recent time between those
 }
 
 // dispatch sends queued jobs for as long as one can be placed.
@@ -165,7 +165,7 @@ func (s *Scheduler) reviewAhead(w *Worker, unread bool) {
 		return
 	}
 	if !unread { // or else it is the host that is late
-		w.jobs[0].pace.raise()
+		w.jobs[0].pace.overran()
 	}
 	s.recall(w)
 }
@@ -179,4 +179,3 @@ func (s *Scheduler) WorthPolling(j *Job) *Worker {
 	}
 	return w
 }
-

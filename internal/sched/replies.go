@@ -21,7 +21,9 @@ func (s *Scheduler) Replied(w *Worker, answers []wire.Answer) {
 	for i := range answers {
 		s.answered(w, &answers[i], each)
 	}
-	s.replier = w
+	if 4*len(w.jobs)*s.count.busy <= 3*s.active { // it is so far below its share that more jobs are worth a write
+		s.replier = w
+	}
 	if len(w.jobs) > 0 {
 		s.awake = w
 	}
