@@ -26,9 +26,7 @@ func (p actions) Admit(j *sched.Job, refusal *wproto.Error) {
 func (p actions) Begin(j *sched.Job, sw *sched.Worker) {
 	t, w := taskOf(j), workerOf(sw)
 	t.worker = w
-	if !w.announces || t.Stage().PID == 0 { // during a recall, the worker's own word can come first
-		t.Start(sw.PID, p.now)
-	}
+	t.Start(sw.PID, p.now)
 	if t.req.Watch && !w.announces {
 		t.Push(wproto.Update{Kind: wproto.StartUpdate, PID: sw.PID}, 0, nil)
 	}
@@ -155,8 +153,10 @@ func (p actions) Closing() {
 }
 
 func (p actions) Closed() {
-	go func() {
-		p.links.Wait()
-		close(p.stopped)
-	}()
+	p.afterUnlock(func() { // which comes after the last job's Finish
+		go func() {
+			p.links.Wait()
+			close(p.stopped)
+		}()
+	})
 }

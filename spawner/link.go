@@ -35,9 +35,9 @@ type childLink struct {
 
 	unticketed uint64 // the first job that got no ticket; it belongs to whoever empties the outbox
 
-	reading sync.Mutex // the reader's role; it is taken before the pool's lock, and guards the next two
-	scales  scales
-	muted   bool
+	reading   sync.Mutex // the reader's role; it is taken before the pool's lock, and guards the next two
+	sizeCheck sizeCheck
+	muted     bool
 
 	pollers atomic.Int32 // callers in poll
 
@@ -85,22 +85,44 @@ func (l *childLink) poll(done func() bool) {
 			proc.Yield()
 		}
 	}
-	if l.pollers.Add(-1) > 0 {
+	others := l.pollers.Add(-1)
+	if others > 0 {
 		return
 	}
-	l.reading.Lock()
-	defer l.reading.Unlock()
-	l.muteLocked(false)
-	l.readAllLocked()
+	handedBack := l.tryHandBack()
+	if !handedBack { // the caller must not wait for the lock, nor read without end
+		go func() {
+			l.reading.Lock()
+			defer l.reading.Unlock()
+			l.muteLocked(false)
+			l.readAllLocked()
+		}()
+	}
 }
 
 func (l *childLink) pollOnce() bool {
-	if !l.reading.TryLock() {
+	locked := l.reading.TryLock()
+	if !locked {
 		return false
 	}
 	defer l.reading.Unlock()
 	l.muteLocked(true)
 	return l.conn.ReadOnce()
+}
+
+// tryHandBack reports whether it could unmute the wire and leave it empty. What came while it was muted may wake no one.
+func (l *childLink) tryHandBack() bool {
+	locked := l.reading.TryLock()
+	if !locked {
+		return false
+	}
+	defer l.reading.Unlock()
+	l.muteLocked(false)
+	more := true
+	for reads := 0; more && reads < 3; reads++ {
+		more = l.conn.ReadOnce()
+	}
+	return !more
 }
 
 // muteLocked keeps what comes from waking read, or ends that. The end of the input wakes it either way.
@@ -118,7 +140,7 @@ func (l *childLink) replied(answers []wire.Answer) {
 			l.lendOutput(nil)
 		}
 	}
-	if used := l.scales.excess(l); used > 0 {
+	if used := l.sizeCheck.excess(l); used > 0 {
 		answers[len(answers)-1].Retire = true
 		l.worker.pool.notes.log(hclog.Debug, "worker recycled for its memory", "pid", l.traits.PID, "bytes", used)
 	}
@@ -126,7 +148,8 @@ func (l *childLink) replied(answers []wire.Answer) {
 }
 
 func (l *childLink) unread() bool {
-	if !l.reading.TryLock() {
+	locked := l.reading.TryLock()
+	if !locked {
 		return true
 	}
 	defer l.reading.Unlock()

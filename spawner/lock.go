@@ -15,7 +15,7 @@ func (p *Pool) lock() { p.lockAt(time.Now()) }
 
 func (p *Pool) lockAt(now time.Time) {
 	p.mu.Lock()
-	p.sched.Advance(now.Sub(p.epoch))
+	p.sched.SetTime(now.Sub(p.epoch))
 	if now.After(p.now) {
 		p.now = now
 	}

@@ -20,23 +20,23 @@ func (w *worker) enforceMemoryLimit() {
 	_ = w.process.signal(syscall.SIGKILL) // it may have ended already
 }
 
-// scales tell, between jobs, whether a worker has grown too large to be given more. Whoever reads its replies uses them.
-type scales struct {
+// sizeCheck tells, between jobs, whether a worker has grown too large to be given more. Whoever reads its replies uses it.
+type sizeCheck struct {
 	limit int64 // 0 for none
 	last  time.Time
 }
 
-func newScales(cfg *Config) scales {
+func newSizeCheck(cfg *Config) sizeCheck {
 	limit := cfg.Recycle.Memory
 	if hard := cfg.MemoryLimit; hard > 0 && (limit == 0 || hard < limit) {
 		limit = hard
 	}
-	return scales{limit: limit - rand.Int64N(limit/20+1)} // so that the workers do not all reach it together
+	return sizeCheck{limit: limit - rand.Int64N(limit/20+1)} // so that the workers do not all reach it together
 }
 
 // excess returns the resident bytes of a process that is over the limit, and otherwise 0. It looks at most once a
 // millisecond.
-func (s *scales) excess(p process) int64 {
+func (s *sizeCheck) excess(p process) int64 {
 	if s.limit == 0 || time.Since(s.last) < time.Millisecond {
 		return 0
 	}

@@ -86,7 +86,7 @@ func (w *worker) permitNested(id uint64, n *nestedJob, req *wproto.Request) (con
 	parent := taskOf(j)
 	n.parent, req.Depth = parent.handle, j.Depth+1
 	_, started := j.Times()
-	started = cmp.Or(started, p.sched.Now()) // during a recall, a job can run before the scheduler has begun it
+	started = cmp.Or(started, p.sched.Now()) // a worker can run a job before it answers the one in front
 	deadline := parent.deadline
 	if own := p.timeOf(started).Add(j.Timeout); j.Timeout > 0 && (deadline.IsZero() || own.Before(deadline)) {
 		deadline = own

@@ -40,7 +40,7 @@ type Pool struct {
 	generations int
 
 	mu       sync.Mutex // guards the rest; see lock
-	now      time.Time  // when it was locked
+	now      time.Time  // of the present event
 	sched    *sched.Scheduler
 	backoff  *time.Timer // has the scheduler decide once workers may start again
 	counters counters
@@ -111,8 +111,8 @@ func (p *Pool) Resize(workers int) error {
 	}
 	p.lock()
 	defer p.unlock()
-	if p.sched.Closing() {
-		return sched.Closed()
+	if p.sched.IsClosing() {
+		return sched.ClosedError()
 	}
 	p.sched.Resize(workers)
 	return nil

@@ -96,13 +96,13 @@ func (p *Pool) nextBatch(gen *sched.Generation) int {
 func (p *Pool) startAll(ctx context.Context, gen *sched.Generation, n int) error {
 	results := make(chan error, n)
 	p.lock()
-	closing := p.sched.Closing()
+	closing := p.sched.IsClosing()
 	for i := 0; i < n && !closing; i++ {
 		workerOf(p.sched.Start(gen)).started = results
 	}
 	p.unlock()
 	if closing {
-		return sched.Closed()
+		return sched.ClosedError()
 	}
 	for range n {
 		select {

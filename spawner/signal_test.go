@@ -28,3 +28,12 @@ func TestASignalIsRefusedOnceTheWorkerHasTakenALaterTicket(t *testing.T) {
 		})
 	}
 }
+
+func TestASignalThatDoesNotExistCostsNoWorker(t *testing.T) {
+	simulate(t, Config{}, 1, func(t *testing.T, r *rig) {
+		job, f := r.start(t.Context())
+		require.ErrorIs(t, job.Signal(999), syscall.EINVAL)
+		f.end(0)()
+		assert.Empty(t, f.told())
+	})
+}

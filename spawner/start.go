@@ -30,7 +30,7 @@ func (prog *program) launch(ctx context.Context, w *worker) (link, error) {
 	if err != nil {
 		return nil, proc.NameLimit(err)
 	}
-	l := &childLink{child: c, worker: w, source: c.stdout.source, scales: newScales(cfg)}
+	l := &childLink{child: c, worker: w, source: c.stdout.source, sizeCheck: newSizeCheck(cfg)}
 	host := conn.Host{
 		Replies: l.replied, Stalled: w.stallChanged, Nested: w.submitNested,
 		Output: c.stdout.line, Kill: c.kill, Grace: cfg.Grace,
@@ -47,12 +47,12 @@ func (prog *program) launch(ctx context.Context, w *worker) (link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.adopt(welcome, cfg)
+	l.applyWelcome(welcome, cfg)
 	return l, nil
 }
 
-// adopt puts into effect what the handshake has agreed.
-func (l *childLink) adopt(welcome wire.Welcome, cfg *Config) {
+// applyWelcome puts into effect what the handshake has agreed.
+func (l *childLink) applyWelcome(welcome wire.Welcome, cfg *Config) {
 	has := l.conn.Has
 	pipes, relays := has(protocol.CapPipes), has(protocol.CapPool)
 	streams, sink := conn.Streams{In: l.fromWorker, Out: l.toWorker}, l.stdin

@@ -60,10 +60,10 @@ func (p *Pool) forward(ctx context.Context, req wproto.Request) (*wproto.Job, er
 		return nil, wire.Errorf(protocol.CodeUnavailable, "no pool is named %q", req.Pool)
 	}
 	p.lock()
-	refused := p.sched.Closing() && req.Depth == 0
+	refused := p.sched.IsClosing() && req.Depth == 0
 	p.unlock()
 	if refused {
-		return nil, sched.Closed()
+		return nil, sched.ClosedError()
 	}
 	req.Pool = ""
 	return other.Submit(ctx, req)

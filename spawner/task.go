@@ -112,8 +112,12 @@ func (h *handle) Private(r wproto.Runner) bool {
 }
 
 func (h *handle) Signal(sig syscall.Signal) error {
+	const lastSignal = 64
 	if proc.ChildrenIgnore(sig) {
 		return fmt.Errorf("this program ignores signal %d, and so do the processes that it starts", sig)
+	}
+	if sig < 0 || sig > lastSignal {
+		return fmt.Errorf("cannot send signal %d: %w", sig, syscall.EINVAL)
 	}
 	answer := make(chan error, 1)
 	h.pool.lock()

@@ -41,7 +41,8 @@ type process interface {
 	unread() bool
 }
 
-// link is a process that speaks the protocol. Only read and poll block.
+// link is a process that speaks the protocol. Of its methods, only stalled, written and describe are called with
+// the pool's lock held.
 type link interface {
 	process
 	describe() (sched.Traits, *abilities)
@@ -193,7 +194,7 @@ func (w *worker) stallChanged(id uint64) {
 	w.pool.sched.Stalled(w.Worker, id, w.link.stalled(id)) // asked under the lock, so that the last report is the true one
 }
 
-// tick is the timer's function. No timer is set before the process is.
+// tick is the timer's function. A command that is still starting has no process.
 func (w *worker) tick() {
 	w.pool.mu.Lock()
 	process := w.process

@@ -24,7 +24,7 @@ type Streams struct {
 	Ticket  func() uint64 // takes the next ticket, or returns 0
 }
 
-// Host is what the side that greets does with what it reads. Every field but Trace is required, and none may block.
+// Host is what the side that greets does with what it reads. Every field but Trace is required, and only Nested may block.
 type Host struct {
 	Replies func([]wire.Answer)                 // takes the answers that one read has brought; valid during the call
 	Log     func(job *Labels, r *wproto.Record) // takes the records that no caller wants; job is nil for one of no job

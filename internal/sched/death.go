@@ -27,8 +27,8 @@ func (s *Scheduler) Exited(w *Worker, exit *wproto.Error) {
 	s.takeBack(w)
 }
 
-// bury settles the jobs of a worker that has exited, given those that it never started, last first.
-func (s *Scheduler) bury(w *Worker, unstarted []*Job) {
+// settleDeath settles the jobs of a worker that has exited, given those that it never started, last first.
+func (s *Scheduler) settleDeath(w *Worker, unstarted []*Job) {
 	crash := w.exit
 	if w.killedFor != "" {
 		crash.Message += ": " + w.killedFor
@@ -38,7 +38,7 @@ func (s *Scheduler) bury(w *Worker, unstarted []*Job) {
 	unexpected := w.state == Serving && !left
 	end := End{Exit: crash, Jobs: len(w.jobs), Unclean: unexpected || !exitedWell || len(w.jobs) > 0, Killed: w.nextSignal == syscall.SIGKILL}
 	if unexpected && len(w.jobs) == 0 && w.served == 0 && s.now-w.born < earlyDeath {
-		s.flaps++
+		s.earlyDeaths++
 		s.holdStarts()
 	}
 

@@ -39,11 +39,11 @@ type fleet struct {
 	stopping bool // Closing has been called
 	stopped  bool // and Closed
 
-	failures  int           // rounds of failed starts in a row
-	flaps     int           // early deaths since the last reply
-	failedAt  Time          // a worker that was started before this fails in the same round
-	holdUntil Time          // no worker is started before this
-	broken    *wproto.Error // what jobs get while no worker can start
+	failures    int           // rounds of failed starts in a row
+	earlyDeaths int           // early deaths since the last reply
+	failedAt    Time          // a worker that was started before this fails in the same round
+	holdUntil   Time          // no worker is started before this
+	broken      *wproto.Error // what jobs get while no worker can start
 }
 
 // Workers returns the workers and the running commands. The caller must not change the slice.
@@ -74,7 +74,7 @@ func (s *Scheduler) Start(gen *Generation) *Worker {
 }
 
 func (s *Scheduler) add(w *Worker) *Worker {
-	w.link.item, w.born, w.maxJobs, w.staleAfter = w, s.now, math.MaxInt, math.MaxInt
+	w.node.item, w.born, w.maxJobs, w.staleAfter = w, s.now, math.MaxInt, math.MaxInt
 	s.workers = append(s.workers, w)
 	s.recount(w)
 	return w
@@ -188,7 +188,7 @@ func (s *Scheduler) FailedToStart(w *Worker, why *wproto.Error, hopeless bool) {
 func (s *Scheduler) holdStarts() {
 	s.failedAt = s.now + 1
 	if s.now >= s.holdUntil {
-		delay := min(firstBackoff<<min(s.failures+s.flaps-1, 10), longestBackoff)
+		delay := min(firstBackoff<<min(s.failures+s.earlyDeaths-1, 10), longestBackoff)
 		s.holdUntil = s.now + jitter(s.cfg.Rand, delay, 2)
 		s.do.Wake(nil, s.holdUntil)
 	}
@@ -196,23 +196,23 @@ func (s *Scheduler) holdStarts() {
 
 // reviewLife does what is due for w's age, idleness, silence and memory.
 func (s *Scheduler) reviewLife(w *Worker, unread bool) {
-	if !w.stale && s.due(w, w.staleAt) {
+	if !w.stale && s.dueOrWake(w, w.staleAt) {
 		w.stale = true
 		s.recount(w)
 	}
 	switch limit := s.idleLimit(); {
 	case len(w.jobs) > 0:
-		if s.cfg.WatchMemory && s.due(w, w.weighedAt+weighEvery) {
+		if s.cfg.WatchMemory && s.dueOrWake(w, w.weighedAt+weighEvery) {
 			w.weighedAt = s.now
 			s.wake(w, s.now+weighEvery)
 			s.do.Weigh(w)
 		}
 	case w.state != Serving:
 	case w.owed > 0:
-		if s.overdue(w, w.owedBy, unread) {
+		if s.overdueOrWake(w, w.owedBy, unread) {
 			s.retire(w)
 		}
-	case limit > 0 && s.due(w, later(w.busySince, limit)):
+	case limit > 0 && s.dueOrWake(w, later(w.busySince, limit)):
 		s.wanted--
 		s.retire(w)
 	}

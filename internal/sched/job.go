@@ -44,7 +44,7 @@ type Job struct {
 	overtaken bool  // it has waited long for a worker to itself, while later jobs started
 	number    uint64
 	submitted Time
-	link      link[Job] // while it is Blocked or Queued
+	node      node[Job] // while it is Blocked or Queued
 	pace      *pace     // of its method
 	children  map[*Child]struct{}
 
@@ -78,7 +78,7 @@ func (j *Job) Times() (submitted, started Time) { return j.submitted, j.started 
 // Submit queues or blocks a job, or releases it and returns why it is refused.
 func (s *Scheduler) Submit(j *Job, method string) *wproto.Error {
 	s.jobs++
-	j.number, j.submitted, j.link.item, j.pace = s.jobs, s.now, j, s.paceOf(method)
+	j.number, j.submitted, j.node.item, j.pace = s.jobs, s.now, j, s.paceOf(method)
 	nested, full := j.Depth > 0, s.queueFull()
 	if nested {
 		full = s.queue.nested >= s.cfg.Queue
@@ -88,14 +88,14 @@ func (s *Scheduler) Submit(j *Job, method string) *wproto.Error {
 	case j.verdict != nil:
 		refusal = j.verdict
 	case s.closing && (!nested || s.over()): // an accepted job may need its children to finish
-		refusal = Closed()
+		refusal = ClosedError()
 	case s.broken != nil && !j.Command:
 		refusal = s.broken
 	case full && (nested || j.NoWait):
 		refusal = wire.Errorf(protocol.CodeQueueFull, "the queue is full, at its limit of %d jobs", s.cfg.Queue)
 	case full:
 		j.state = Blocked
-		s.blocked.pushBack(&j.link)
+		s.blocked.pushBack(&j.node)
 	default:
 		s.accept(j)
 	}
@@ -112,7 +112,7 @@ func (s *Scheduler) queueFull() bool { return s.queue.len-s.queue.nested >= s.cf
 
 func (s *Scheduler) accept(j *Job) {
 	s.active++
-	s.lineFor(j).pushBack(&j.link)
+	s.lineFor(j).pushBack(&j.node)
 }
 
 // lineFor makes j Queued, and returns the line that it is to join.
@@ -131,7 +131,7 @@ func (s *Scheduler) lineFor(j *Job) *list[Job] {
 func (s *Scheduler) admitBlocked() (moved bool) {
 	for s.blocked.len > 0 && !s.queueFull() {
 		j := s.blocked.first()
-		j.link.leave()
+		j.node.leave()
 		s.accept(j)
 		s.do.Admit(j, nil)
 		moved = true
@@ -167,7 +167,7 @@ func (s *Scheduler) drop(j *Job, why *wproto.Error) {
 		s.end(j, wproto.Outcome{Error: why})
 		return
 	}
-	j.link.leave()
+	j.node.leave()
 	s.do.Admit(j, why)
 	s.release(j)
 }
@@ -200,7 +200,7 @@ func (s *Scheduler) requeue(j *Job, loss *wproto.Error) {
 	var why *wproto.Error
 	switch {
 	case s.aborted || s.drained && j.Depth == 0:
-		why = Closed()
+		why = ClosedError()
 	case j.verdict != nil:
 		why = notStarted(j.verdict)
 	case j.QueueTimeout > 0 && s.now-j.submitted >= j.QueueTimeout:
@@ -214,7 +214,7 @@ func (s *Scheduler) requeue(j *Job, loss *wproto.Error) {
 	case s.broken != nil && !j.Command:
 		why = s.broken
 	default:
-		s.lineFor(j).pushFront(&j.link)
+		s.lineFor(j).insertInOrder(&j.node, j.before)
 		return
 	}
 	s.end(j, wproto.Outcome{Error: why})

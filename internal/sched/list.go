@@ -1,15 +1,15 @@
 package sched
 
-// list is a line of items, any of which can leave in constant time. Each has its own link, so nothing is allocated.
+// list is a line of items, any of which can leave in constant time. Each has its own node, so nothing is allocated.
 type list[T any] struct {
-	head, tail *link[T]
+	head, tail *node[T]
 	len        int
 }
 
-type link[T any] struct {
+type node[T any] struct {
 	item       *T
 	list       *list[T] // nil while it is in none
-	prev, next *link[T]
+	prev, next *node[T]
 }
 
 // first returns nil if l is empty.
@@ -20,17 +20,26 @@ func (l *list[T]) first() *T {
 	return l.head.item
 }
 
-func (l *list[T]) pushFront(k *link[T]) { l.insert(k, nil, l.head) }
-func (l *list[T]) pushBack(k *link[T])  { l.insert(k, l.tail, nil) }
+func (l *list[T]) pushFront(k *node[T]) { l.insert(k, nil, l.head) }
+func (l *list[T]) pushBack(k *node[T])  { l.insert(k, l.tail, nil) }
 
-func (l *list[T]) insert(k, prev, next *link[T]) {
+// insertInOrder puts k in front of the first item that it comes before. Near the front, that is cheap.
+func (l *list[T]) insertInOrder(k *node[T], comesBefore func(*T) bool) {
+	next := l.head
+	for next != nil && !comesBefore(next.item) {
+		next = next.next
+	}
+	l.insert(k, *l.before(next), next)
+}
+
+func (l *list[T]) insert(k, prev, next *node[T]) {
 	k.list, k.prev, k.next = l, prev, next
 	*l.after(prev), *l.before(next) = k, k
 	l.len++
 }
 
 // leave takes k out of its list, if it is in one.
-func (k *link[T]) leave() {
+func (k *node[T]) leave() {
 	l := k.list
 	if l == nil {
 		return
@@ -40,14 +49,14 @@ func (k *link[T]) leave() {
 	l.len--
 }
 
-func (l *list[T]) after(k *link[T]) **link[T] {
+func (l *list[T]) after(k *node[T]) **node[T] {
 	if k == nil {
 		return &l.head
 	}
 	return &k.next
 }
 
-func (l *list[T]) before(k *link[T]) **link[T] {
+func (l *list[T]) before(k *node[T]) **node[T] {
 	if k == nil {
 		return &l.tail
 	}

@@ -245,4 +245,4 @@ func (m *model) reportDeath(p *process) {
 	}
 }
 
-func (m *model) pass(d time.Duration) { m.Advance(m.now + d) }
+func (m *model) pass(d time.Duration) { m.SetTime(m.now + d) }

@@ -154,7 +154,7 @@ func (w *Worker) recallAt() Time {
 
 // reviewAhead takes back the jobs that have waited too long behind others.
 func (s *Scheduler) reviewAhead(w *Worker, unread bool) {
-	if len(w.jobs) <= w.Slots || !w.mayHoldTickets() || !s.due(w, w.recallAt()) {
+	if len(w.jobs) <= w.Slots || !w.mayHoldTickets() || !s.dueOrWake(w, w.recallAt()) {
 		return
 	}
 	next := w.jobs[w.Slots]

@@ -36,7 +36,7 @@ func (q *queue) line(j *Job, l lane) *list[Job] {
 }
 
 func (q *queue) remove(j *Job) {
-	j.link.leave()
+	j.node.leave()
 	q.count(j, -1)
 }
 

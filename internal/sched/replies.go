@@ -17,7 +17,7 @@ func (s *Scheduler) Replied(w *Worker, answers []wire.Answer) {
 	}
 	each := took / time.Duration(len(answers))
 	w.busySince, w.repliedAt, w.woken = s.now, s.now, false
-	s.flaps = 0
+	s.earlyDeaths = 0
 	for i := range answers {
 		s.answered(w, &answers[i], each)
 	}
@@ -102,7 +102,7 @@ func (s *Scheduler) recall(w *Worker) {
 
 func (s *Scheduler) takeBack(w *Worker) {
 	if !w.recalling {
-		w.recalling, w.swept = true, w.sent
+		w.recalling, w.sentAtRecall = true, w.sent
 		s.recount(w)
 		s.do.TakeBack(w)
 	}
@@ -116,7 +116,7 @@ func (s *Scheduler) TookBack(w *Worker, first uint64) {
 		unstarted = append(unstarted, w.remove(len(w.jobs)-1))
 	}
 	if w.exit != nil {
-		s.bury(w, unstarted)
+		s.settleDeath(w, unstarted)
 		return
 	}
 	stuck := false
@@ -133,14 +133,16 @@ func (s *Scheduler) TookBack(w *Worker, first uint64) {
 	s.advance(w)
 }
 
-// advance takes the steps that w's state calls for, none of which is safe during a recall. Every event on w ends with it.
+// advance takes the steps that a change to w's jobs or state calls for. Most must wait for the end of a recall.
 func (s *Scheduler) advance(w *Worker) {
-	if !w.recalling && w.state != Starting {
+	if w.state != Starting {
 		s.fillSlots(w)
+	}
+	if !w.recalling && w.state != Starting {
 		s.askToStop(w)
 		s.carryOutOrders(w)
 		if len(w.jobs) == 0 {
-			s.rest(w)
+			s.advanceIdle(w)
 		} else if len(w.jobs) > w.Slots && w.mayHoldTickets() {
 			s.wake(w, w.recallAt())
 		}
@@ -172,8 +174,8 @@ func (s *Scheduler) begin(w *Worker, j *Job) {
 	s.wake(w, s.now+first)
 }
 
-// rest is advance for a worker that has no job.
-func (s *Scheduler) rest(w *Worker) {
+// advanceIdle is advance for a worker that has no job.
+func (s *Scheduler) advanceIdle(w *Worker) {
 	s.resume(w) // its job had just finished when it was paused
 	switch {
 	case w.state == Draining:

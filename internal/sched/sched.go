@@ -1,7 +1,7 @@
 // Package sched decides which job runs where, and when a worker starts or stops. It does no I/O, and has no clock, lock
 // or goroutine.
 //
-// Its owner sets the time with [Scheduler.Advance], reports one or more events through the other methods, and then calls
+// Its owner sets the time with [Scheduler.SetTime], reports one or more events through the other methods, and then calls
 // [Scheduler.Decide]. The scheduler answers through [Actions]. Nothing here is safe for concurrent use.
 package sched
 
@@ -80,7 +80,7 @@ type WorkerActions interface {
 	// Weigh is answered by OverMemory, or not at all.
 	Weigh(w *Worker)
 	CloseInput(w *Worker)
-	// Gone is the last that is heard of any worker.
+	// Gone is the last action for any worker.
 	Gone(w *Worker, end End)
 }
 
@@ -116,8 +116,8 @@ func New(cfg Config, actions Actions) *Scheduler {
 	return s
 }
 
-// Advance sets the time of the events that follow. It never moves back.
-func (s *Scheduler) Advance(now Time) { s.now = max(s.now, now) }
+// SetTime sets the time of the events that follow. It never moves back.
+func (s *Scheduler) SetTime(now Time) { s.now = max(s.now, now) }
 
 // Now returns the scheduler's time.
 func (s *Scheduler) Now() Time { return s.now }
@@ -138,25 +138,25 @@ func (s *Scheduler) Queued() int { return s.queue.len }
 // Refusal returns why jobs that are not nested are rejected now, or nil.
 func (s *Scheduler) Refusal() *wproto.Error {
 	if s.closing {
-		return Closed()
+		return ClosedError()
 	}
 	return s.broken
 }
 
-// Closing reports whether Shutdown, Drain or Abort has been called.
-func (s *Scheduler) Closing() bool { return s.closing }
+// IsClosing reports whether Shutdown, Drain or Abort has been called.
+func (s *Scheduler) IsClosing() bool { return s.closing }
 
 // Shutdown refuses new jobs. The workers stop once the accepted ones are done.
 func (s *Scheduler) Shutdown() {
 	s.closing, s.ending = true, true
-	s.refuseBlocked(Closed())
+	s.refuseBlocked(ClosedError())
 }
 
 // Drain refuses new jobs, and rejects those that have not started. Nested jobs go on.
 func (s *Scheduler) Drain() {
 	s.closing, s.drained = true, true
-	s.refuseBlocked(Closed())
-	s.dropQueued(Closed(), func(j *Job) bool { return j.Depth == 0 })
+	s.refuseBlocked(ClosedError())
+	s.dropQueued(ClosedError(), func(j *Job) bool { return j.Depth == 0 })
 	for _, w := range s.workers {
 		s.recall(w)
 	}
@@ -166,7 +166,7 @@ func (s *Scheduler) Drain() {
 func (s *Scheduler) Abort() {
 	s.Shutdown()
 	s.aborted = true
-	s.dropQueued(Closed(), func(*Job) bool { return true })
+	s.dropQueued(ClosedError(), func(*Job) bool { return true })
 	verdict := wire.Errorf(protocol.CodeCancelled, "job cancelled: the pool was closed")
 	for _, w := range s.workers {
 		s.retire(w)
@@ -176,8 +176,8 @@ func (s *Scheduler) Abort() {
 	}
 }
 
-// Closed returns the error of a job that a closed pool turns away.
-func Closed() *wproto.Error { return wire.Errorf(protocol.CodeClosed, "the pool is closed") }
+// ClosedError returns the error of a job that a closed pool turns away.
+func ClosedError() *wproto.Error { return wire.Errorf(protocol.CodeClosed, "the pool is closed") }
 
 // jitter takes up to a fraction off a limit, so that workers that started together do not reach it together.
 func jitter[T int | time.Duration](r *rand.Rand, limit T, fraction int) T {

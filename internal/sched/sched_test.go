@@ -109,6 +109,13 @@ func (m *model) check() {
 	must(placed == len(m.jobs)-m.queue.len-m.blocked.len && active == m.active, "every other job is on a worker")
 	must(m.blocked.len == 0 || m.queueFull(), "no caller is blocked while the queue has room")
 
+	for _, lines := range m.queue.lines {
+		for _, line := range lines {
+			for k := line.head; k != nil && k.next != nil; k = k.next {
+				must(k.item.before(k.next.item), "each line is in order")
+			}
+		}
+	}
 	for _, j := range m.queue.firsts(nil) {
 		couldStart := m.idle.len > 0 && m.count.busy < m.size || m.roomy.len > 0 && !m.newest.excludes(j)
 		betterOffWaiting := m.awake != nil && m.awake.takesAhead(j) && len(m.awake.jobs) > m.awake.Slots
@@ -127,10 +134,10 @@ func (m *model) checkWorker(w *Worker) {
 		must(len(w.jobs) == 1 || !w.excludes(j), "a job that needs a worker to itself has it")
 	}
 	must(sum.bytes == w.bytes && sum.load == w.load && sum.waiting == w.waiting && w.owed >= 0, "a worker's sums are right")
-	must(w.recalling || w.state == Starting || w.running == min(len(w.jobs), w.Slots), "every slot is filled")
+	must(w.state == Starting || w.running == min(len(w.jobs), w.Slots), "every slot is filled")
 	must(w.Room > 0 || len(w.jobs) <= w.Slots, "nothing is sent ahead without tickets")
 	must(len(w.jobs) == 0 || w.recalling || w.state == Starting || w.wakeAt != 0 || !slices.ContainsFunc(w.jobs, needsTimer), "a job that can fall due has a timer")
-	must((w.link.list == &m.idle) == (w.open() && len(w.jobs) == 0), "the idle are listed")
+	must((w.node.list == &m.idle) == (w.open() && len(w.jobs) == 0), "the idle are listed")
 }
 
 func needsTimer(j *Job) bool { return j.started != 0 && j.Timeout > 0 && !j.timedOut }

@@ -114,9 +114,9 @@ func (s *Scheduler) Tick(w *Worker, unread bool) {
 	}
 }
 
-// overdue is due for a verdict that a reply would avert. Within a bound, it waits for what has come to be read.
-func (s *Scheduler) overdue(w *Worker, at Time, unread bool) bool {
-	if !s.due(w, at) {
+// overdueOrWake is dueOrWake for a verdict that a reply would avert. Within a bound, it waits for what has come to be read.
+func (s *Scheduler) overdueOrWake(w *Worker, at Time, unread bool) bool {
+	if !s.dueOrWake(w, at) {
 		return false
 	}
 	if unread && (s.now < at+ReadTime || s.now < w.readBy) {
@@ -130,11 +130,11 @@ func (s *Scheduler) overdue(w *Worker, at Time, unread bool) bool {
 func (s *Scheduler) reviewRunning(w *Worker, unread bool) {
 	for _, j := range w.jobs[:w.running] {
 		s.reviewWaiting(j)
-		if !j.slow && !j.finished && s.due(w, j.started+SlowAfter) {
+		if !j.slow && !j.finished && s.dueOrWake(w, j.started+SlowAfter) {
 			j.slow = true
 			s.do.Slow(j, w)
 		}
-		if j.Timeout > 0 && !j.timedOut && s.overdue(w, later(j.started, j.Timeout), unread) {
+		if j.Timeout > 0 && !j.timedOut && s.overdueOrWake(w, later(j.started, j.Timeout), unread) {
 			j.timedOut = true
 			s.Cancel(j, ranTooLong(j), Firmly)
 		}
@@ -160,7 +160,7 @@ func (s *Scheduler) reportTimeouts(w *Worker) {
 
 func (s *Scheduler) reviewStopping(w *Worker, unread bool) {
 	for _, j := range w.jobs {
-		if w.nextSignal == 0 && !w.recalling && s.overdue(w, j.killAt, unread) {
+		if w.nextSignal == 0 && !w.recalling && s.overdueOrWake(w, j.killAt, unread) {
 			s.escalate(w, j)
 		}
 	}
@@ -177,7 +177,7 @@ func (s *Scheduler) escalate(w *Worker, j *Job) {
 		bound = s.cfg.Grace // a later ticket is taken, so j's reply is on its way
 	}
 	for _, other := range w.jobs {
-		if other.state != Stopping && !s.due(w, later(j.killAt, bound)) {
+		if other.state != Stopping && !s.dueOrWake(w, later(j.killAt, bound)) {
 			return
 		}
 	}
@@ -190,7 +190,7 @@ func (s *Scheduler) signalAfter(w *Worker, sig syscall.Signal, delay time.Durati
 }
 
 func (s *Scheduler) reviewSignals(w *Worker, _ bool) {
-	if !s.due(w, w.signalAt) {
+	if !s.dueOrWake(w, w.signalAt) {
 		return
 	}
 	s.do.Signal(w, w.nextSignal, nil)

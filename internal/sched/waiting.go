@@ -88,7 +88,7 @@ func (s *Scheduler) reviewWaiting(j *Job) {
 	if w == nil {
 		return
 	}
-	waits := len(j.children) > 0 || s.due(w, j.yieldAt)
+	waits := len(j.children) > 0 || s.dueOrWake(w, j.yieldAt)
 	switch {
 	case waits && j.state == Running:
 		j.state, j.waited = Waiting, true
@@ -113,5 +113,5 @@ func (s *Scheduler) ceiling() int {
 		allowance = max(allowance/2-s.size, 0)
 	}
 	alone := s.queue.first(aloneLane)
-	return s.size + min(s.count.stalled, allowance) + one(alone != nil && alone.overtaken)
+	return s.size + min(s.count.allWaiting, allowance) + one(alone != nil && alone.overtaken)
 }

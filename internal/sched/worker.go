@@ -42,25 +42,25 @@ type Worker struct {
 
 	state   WorkerState
 	gen     *Generation
-	link    link[Worker] // in the list of the idle, or of those with a free slot
+	node    node[Worker] // in the list of the idle, or of those with a free slot
 	counted census       // its part of the scheduler's
 	wakeAt  Time         // when Tick is due, if it is
 
 	work
 	life
-	ending
+	stopSteps
 }
 
 // work is what a worker has been sent.
 type work struct {
-	jobs    []*Job // unanswered and not taken back, in the order of their ids
-	running int    // how many of them, from the first, have begun
-	waiting int    // how many of those are Waiting
-	bytes   int
-	load    time.Duration // how long they should take
-	sent    uint64        // jobs so far
-	swept   uint64        // what that was at the last recall
-	served  int           // jobs answered
+	jobs         []*Job // unanswered and not taken back, in the order of their ids
+	running      int    // how many of them, from the first, have begun
+	waiting      int    // how many of those are Waiting
+	bytes        int
+	load         time.Duration // how long they should take
+	sent         uint64        // jobs so far
+	sentAtRecall uint64        // what that was at the last recall
+	served       int           // jobs answered
 
 	busySince Time // its last reply, or when it got a job while idle
 	repliedAt Time
@@ -81,8 +81,8 @@ type life struct {
 	weighedAt  Time
 }
 
-// ending is the steps that stop a worker, or one of its jobs.
-type ending struct {
+// stopSteps are those that stop a worker, or one of its jobs.
+type stopSteps struct {
 	unasked    []uint64 // the jobs that are Stopping, and have yet to be told
 	orders     []order  // signals that wait for the end of a recall
 	paused     bool
@@ -155,30 +155,32 @@ func (w *Worker) open() bool {
 }
 
 // mayHoldTickets reports whether a recall could find anything.
-func (w *Worker) mayHoldTickets() bool { return w.Room > 0 && len(w.jobs) > 0 && w.sent > w.swept }
+func (w *Worker) mayHoldTickets() bool {
+	return w.Room > 0 && len(w.jobs) > 0 && w.sent > w.sentAtRecall
+}
 
 // census counts workers, so that no decision about a job has to look at them all.
 type census struct {
-	starting int
-	serving  int
-	fresh    int // starting or serving, and not stale
-	busy     int // a job runs, and does not wait; these count toward the pool's size, even on their way out
-	waiting  int // a job waits
-	stalled  int // serving, and all its jobs wait
-	parents  int // stalled, and for nested jobs
+	starting   int
+	serving    int
+	fresh      int // starting or serving, and not stale
+	busy       int // a job runs, and does not wait; these count toward the pool's size, even on their way out
+	waiting    int // a job waits
+	allWaiting int // serving, and all its jobs wait
+	parents    int // all its jobs wait, and for nested jobs
 }
 
 func (w *Worker) census() census {
 	busy := min(len(w.jobs), w.Slots) > w.waiting
 	stalled := w.state == Serving && w.waiting > 0 && !busy
 	return census{
-		starting: one(w.state == Starting && !w.IsCommand),
-		serving:  one(w.state == Serving),
-		fresh:    one(w.state <= Serving && !w.stale),
-		busy:     one(busy),
-		waiting:  one(w.waiting > 0),
-		stalled:  one(stalled),
-		parents:  one(stalled && len(w.jobs[0].children) > 0),
+		starting:   one(w.state == Starting && !w.IsCommand),
+		serving:    one(w.state == Serving),
+		fresh:      one(w.state <= Serving && !w.stale),
+		busy:       one(busy),
+		waiting:    one(w.waiting > 0),
+		allWaiting: one(stalled),
+		parents:    one(stalled && len(w.jobs[0].children) > 0),
 	}
 }
 
@@ -195,7 +197,7 @@ func (c *census) add(other census, sign int) {
 	c.fresh += sign * other.fresh
 	c.busy += sign * other.busy
 	c.waiting += sign * other.waiting
-	c.stalled += sign * other.stalled
+	c.allWaiting += sign * other.allWaiting
 	c.parents += sign * other.parents
 }
 
@@ -206,13 +208,13 @@ func (s *Scheduler) recount(w *Worker) {
 		s.count.add(now, 1)
 		w.counted = now
 	}
-	w.link.leave()
+	w.node.leave()
 	switch {
 	case len(w.jobs) >= w.Slots || !w.open():
 	case len(w.jobs) == 0:
-		s.idle.pushFront(&w.link)
+		s.idle.pushFront(&w.node)
 	default:
-		s.roomy.pushBack(&w.link)
+		s.roomy.pushBack(&w.node)
 	}
 }
 
@@ -224,8 +226,8 @@ func (s *Scheduler) wake(w *Worker, at Time) {
 	}
 }
 
-// due reports whether the time at has come, and otherwise has w ticked then.
-func (s *Scheduler) due(w *Worker, at Time) bool {
+// dueOrWake reports whether the time at has come, and otherwise has w ticked then.
+func (s *Scheduler) dueOrWake(w *Worker, at Time) bool {
 	if at > s.now {
 		s.wake(w, at)
 		return false
