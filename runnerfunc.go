@@ -13,8 +13,10 @@ import (
 // RunnerFunc is a [Runner] that calls a function for each job, on a goroutine of its own. It is the way to fake a
 // runner in a test, or to put anything else behind the interface.
 //
-// ctx ends when the job is cancelled or out of time. The result is encoded as params are, and [Stream] yields the
-// elements of a slice. The error chooses the outcome: an [*Error] stands as it is, one of this package's Err values, such
+// ctx ends when the job is cancelled or out of time, and in the latter case the caller hears at once. The result is encoded
+// as params are, and [Stream] yields the elements of a slice.
+//
+// The error chooses the outcome: an [*Error] stands as it is, one of this package's Err values, such
 // as [ErrCrashed], gives an error that matches it, and any other fails the job.
 type RunnerFunc func(ctx context.Context, req Request) (result any, err error)
 
@@ -34,9 +36,19 @@ func (f RunnerFunc) Submit(ctx context.Context, req Request) (*Job, error) {
 	now := time.Now()
 	j.Init(lastFuncJob.Add(1), now, j)
 	j.Start(0, now)
+	returned := make(chan struct{})
+	j.Linger(returned)
+	reportTimeout := func() {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			j.Finish(Outcome{Error: errorFor(ErrTimeout)}, time.Now())
+		}
+	}
+	context.AfterFunc(ctx, reportTimeout)
 	go func() {
 		defer j.cancel()
 		outcome := outcomeOf(f(ctx, req))
+		close(returned)
+		reportTimeout()
 		j.Finish(outcome, time.Now())
 	}()
 	return (*Job)(&j.jobState), nil

@@ -58,3 +58,19 @@ func TestARunnerFuncsContextEndsWithItsJob(t *testing.T) {
 		assert.Equal(t, wproto.Cancelled, job.Status())
 	})
 }
+
+func TestARunnerFuncThatIgnoresItsLimitTimesOutOnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := wproto.RunnerFunc(func(context.Context, wproto.Request) (any, error) {
+			time.Sleep(time.Minute)
+			return 1, nil
+		})
+		began := time.Now()
+		job, _ := wproto.Submit(t.Context(), fake, "m", nil, wproto.WithTimeout(time.Second))
+		<-job.Done()
+		assert.Equal(t, wproto.TimedOut, job.Status())
+		assert.Equal(t, time.Second, time.Since(began))
+		<-job.Stopped()
+		assert.Equal(t, time.Minute, time.Since(began))
+	})
+}

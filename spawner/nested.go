@@ -71,7 +71,7 @@ func (w *worker) permitNested(id uint64, n *nestedJob, req *wproto.Request) (con
 	p := w.pool
 	p.lock()
 	defer p.unlock()
-	j, refusal := p.sched.MayNest(w.Worker, id)
+	j, refusal := p.sched.Nest(w.Worker, id)
 	privileged := req.Method == wproto.RunCommand || req.OutputFile != ""
 	switch {
 	case refusal != nil:

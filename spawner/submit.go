@@ -48,7 +48,7 @@ func (p *Pool) Submit(ctx context.Context, req wproto.Request) (*wproto.Job, err
 // abandoned returns the verdict on a job whose context has ended.
 func abandoned(ctx context.Context) *wproto.Error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return wire.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
+		return sched.DeadlineError()
 	}
 	return wire.Errorf(protocol.CodeCancelled, "job cancelled: %v", context.Cause(ctx))
 }
@@ -78,6 +78,9 @@ func (p *Pool) prepare(t *task) *wproto.Error {
 	j.Owner, j.Depth, j.NoWait = t, req.Depth, req.NoWait
 	j.Timeout, j.QueueTimeout = req.Timeout, cmp.Or(max(req.QueueTimeout, 0), p.cfg.QueueTimeout)
 	j.Output, j.Command = wire.WantsOutput(req), req.Method == wproto.RunCommand
+	if !t.deadline.IsZero() {
+		j.Deadline = t.deadline.Sub(p.epoch)
+	}
 	req.QueueTimeout = 0 // the wait is this pool's to limit, and not its worker's
 
 	var refusal *wproto.Error

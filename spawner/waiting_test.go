@@ -1,6 +1,7 @@
 package spawner
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -53,17 +54,26 @@ func TestMaxWaitingBoundsTheExtraWorkers(t *testing.T) {
 }
 
 func TestAParentThatFailsOfTheDeadlineThatItPassedDownHasTimedOut(t *testing.T) {
-	simulate(t, Config{Timeout: second}, 1, func(t *testing.T, r *rig) {
-		parent, f := r.start(t.Context())
-		_, err := f.worker.submitNested(f.running[0], wproto.Request{Method: "child"})
-		require.NoError(t, err)
-		r.settled(func() { f.hasWritten = true })
-		pass(second)
-		f.replies <- wire.Answer{ID: f.running[0], Outcome: wproto.Outcome{Error: &wproto.Error{Message: "the child timed out"}}}
-		pass(0)
-		assert.Equal(t, wproto.TimedOut, parent.Status())
-	})
+	for _, own := range []time.Duration{second, 0} {
+		simulate(t, Config{Timeout: own}, 1, func(t *testing.T, r *rig) {
+			ctx, cancel := context.WithTimeout(t.Context(), second+own)
+			defer cancel()
+			parent, f := r.start(unnoticed{ctx})
+			_, err := f.worker.submitNested(f.running[0], wproto.Request{Method: "child"})
+			require.NoError(t, err)
+			r.settled(func() { f.hasWritten = true })
+			pass(second)
+			f.replies <- wire.Answer{ID: f.running[0], Outcome: wproto.Outcome{Error: &wproto.Error{Message: "the child timed out"}}}
+			pass(0)
+			assert.Equal(t, wproto.TimedOut, parent.Status())
+		})
+	}
 }
+
+// unnoticed is a context whose timer has yet to fire.
+type unnoticed struct{ context.Context }
+
+func (unnoticed) Done() <-chan struct{} { return nil }
 
 func TestAChildGetsItsParentsWholeTimeEvenIfTheHostHasYetToSeeThatStart(t *testing.T) {
 	simulate(t, Config{Timeout: time.Minute}, 1, func(t *testing.T, r *rig) {

@@ -33,6 +33,7 @@ type Job struct {
 	Size                  int // on the wire
 	Depth                 int
 	Timeout, QueueTimeout time.Duration
+	Deadline              Time   // of its caller
 	AsChild               *Child // if its parent is on this pool
 	NoWait                bool
 	Output                bool // its output is its own
@@ -65,7 +66,7 @@ type stay struct {
 	expected time.Duration // its wait there
 	started  Time
 	yieldAt  Time // set while it waits for its reader
-	waited   bool // so its time says nothing of its method
+	waited   bool // on the host, so its time says nothing of its method
 	slow     bool // it has been warned of
 }
 

@@ -73,6 +73,8 @@ func (s *Scheduler) judgeAnswer(w *Worker, j *Job, outcome wproto.Outcome) wprot
 		return wproto.Outcome{Error: j.verdict}
 	case outcome.Error != nil && j.waited && j.Timeout > 0 && s.now-j.started >= j.Timeout:
 		return wproto.Outcome{Error: ranTooLong(j)}
+	case outcome.Status() == wproto.Failed && j.waited && j.Deadline != 0 && s.now >= j.Deadline:
+		return wproto.Outcome{Error: DeadlineError()}
 	}
 	return w.judge(j, outcome)
 }

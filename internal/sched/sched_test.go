@@ -69,7 +69,7 @@ func (m *model) disturbJob(j *modelJob) {
 		if w == nil || j.runs == 0 || j.Command {
 			return
 		}
-		if _, refusal := m.MayNest(w, j.id); refusal == nil {
+		if _, refusal := m.Nest(w, j.id); refusal == nil {
 			c := &Child{}
 			if m.submit(Job{Size: 50, Depth: j.Depth + 1, AsChild: c}).accepted {
 				m.Adopt(&j.Job, c)

@@ -144,6 +144,11 @@ func (s *Scheduler) reviewRunning(w *Worker, unread bool) {
 	}
 }
 
+// DeadlineError returns the error of a job whose caller's deadline has passed.
+func DeadlineError() *wproto.Error {
+	return wire.Errorf(protocol.CodeTimeout, "job timed out: its caller's deadline passed")
+}
+
 func ranTooLong(j *Job) *wproto.Error {
 	return wire.Errorf(protocol.CodeTimeout, "job timed out: it ran past its limit of %v", j.Timeout)
 }

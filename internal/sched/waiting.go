@@ -19,8 +19,8 @@ type Child struct {
 	ended  bool
 }
 
-// MayNest returns why the job with that id on w may not have a child, or else the job.
-func (s *Scheduler) MayNest(w *Worker, id uint64) (*Job, *wproto.Error) {
+// Nest reports that the job with that id on w asks for a child. It returns the job, or why it may not have one.
+func (s *Scheduler) Nest(w *Worker, id uint64) (*Job, *wproto.Error) {
 	parent := w.Job(id)
 	switch {
 	case parent == nil:
@@ -32,6 +32,7 @@ func (s *Scheduler) MayNest(w *Worker, id uint64) (*Job, *wproto.Error) {
 	case w.waiting == 0 && s.count.waiting >= s.cfg.MaxWaiting:
 		return nil, wire.Errorf(protocol.CodeQueueFull, "the limit of %d workers that wait for nested jobs is reached", s.cfg.MaxWaiting)
 	}
+	parent.waited = true
 	return parent, nil
 }
 
