@@ -3,7 +3,6 @@ package spawner
 import (
 	"sync"
 	"syscall"
-	"time"
 )
 
 // outbox holds the scheduler's actions for one worker, which are carried out in order and without the pool's lock. The
@@ -114,7 +113,7 @@ func (w *worker) send(steps []step) int {
 		w.pool.unlock()
 	}
 	for _, s := range steps[:n] {
-		w.link.send(s.id, s.task.outgoing(time.Now), &s.task.Driver)
+		w.link.send(s.id, s.task.outgoing(), &s.task.Driver)
 	}
 	return n
 }

@@ -103,7 +103,7 @@ func (a *abilities) fit(t *task) *wproto.Error {
 	if !a.blobs {
 		t.req.Params = wire.Inline(t.req.Params)
 	}
-	sent := *t.outgoing(time.Now)
+	sent := *t.outgoing()
 	sent.Watch = sent.Watch || a.forks // as its connection will send it
 	if err := wire.CheckRequest(&sent, a.limits); err != nil {
 		return err

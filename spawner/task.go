@@ -28,7 +28,7 @@ type handle struct {
 	sends int
 }
 
-// task is the part of a job that only the pool needs. Tasks are reused, which spares the collector half its work.
+// task is the part of a job that only the pool needs. Tasks are reused, which spares the collector work.
 type task struct {
 	// These are fixed once it is submitted.
 	*handle
@@ -63,12 +63,12 @@ func (t *task) release() {
 }
 
 // outgoing returns the request as the worker is to see it, with the time that it really has.
-func (t *task) outgoing(now func() time.Time) *wproto.Request {
+func (t *task) outgoing() *wproto.Request {
 	if t.deadline.IsZero() {
 		return &t.req
 	}
 	req := t.req
-	if left := max(t.deadline.Sub(now()), 1); req.Timeout == 0 || left < req.Timeout {
+	if left := max(time.Until(t.deadline), 1); req.Timeout == 0 || left < req.Timeout {
 		req.Timeout = left
 	}
 	return &req

@@ -146,7 +146,7 @@ func (s *Scheduler) Expire(j *Job) {
 	case Blocked, Queued:
 		s.drop(j, waitedTooLong(j))
 	case Ahead:
-		s.recall(j.worker)
+		s.Recall(j.worker)
 	default:
 	}
 }

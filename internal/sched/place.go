@@ -167,7 +167,7 @@ func (s *Scheduler) reviewAhead(w *Worker, unread bool) {
 	if !unread { // or else it is the host that is late
 		w.jobs[0].pace.overran()
 	}
-	s.recall(w)
+	s.Recall(w)
 }
 
 // WorthPolling returns j's worker if its reply should come so soon that its caller had better poll than sleep, and

@@ -92,11 +92,9 @@ func (w *Worker) judge(j *Job, outcome wproto.Outcome) wproto.Outcome {
 	return outcome
 }
 
-// Recall takes back the jobs that w has not started, for an owner who could not write all their tickets.
-func (s *Scheduler) Recall(w *Worker) { s.recall(w) }
-
-// recall begins to take back every job that w has not started, as far as tickets can tell.
-func (s *Scheduler) recall(w *Worker) {
+// Recall begins to take back every job that w has not started, as far as tickets can tell. The owner calls it if it could
+// not write all their tickets.
+func (s *Scheduler) Recall(w *Worker) {
 	if w.mayHoldTickets() {
 		s.takeBack(w)
 	}

@@ -158,7 +158,7 @@ func (s *Scheduler) Drain() {
 	s.refuseBlocked(ClosedError())
 	s.dropQueued(ClosedError(), func(j *Job) bool { return j.Depth == 0 })
 	for _, w := range s.workers {
-		s.recall(w)
+		s.Recall(w)
 	}
 }
 

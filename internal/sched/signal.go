@@ -27,7 +27,7 @@ func (s *Scheduler) Signal(j *Job, sig syscall.Signal, asker any) {
 	default:
 		w.orders = append(w.orders, order{j.id, sig, asker})
 		if len(w.jobs) > 1 || !Harmless(sig) {
-			s.recall(w)
+			s.Recall(w)
 		}
 		s.advance(w)
 	}

@@ -60,7 +60,7 @@ func (s *Scheduler) Cancel(j *Job, verdict *wproto.Error, how Manner) {
 		w.unasked = append(w.unasked, j.id)
 	}
 	s.stopChildren(j, how)
-	s.recall(w)
+	s.Recall(w)
 	s.advance(w)
 }
 
@@ -82,7 +82,7 @@ func (s *Scheduler) askToStop(w *Worker) {
 func (s *Scheduler) retire(w *Worker) {
 	if w.state == Serving {
 		w.state = Draining
-		s.recall(w)
+		s.Recall(w)
 		s.advance(w)
 	}
 }
@@ -92,7 +92,7 @@ func (s *Scheduler) retire(w *Worker) {
 func (s *Scheduler) dismiss(w *Worker) {
 	w.state = Draining
 	if len(w.jobs) > w.Slots {
-		s.recall(w)
+		s.Recall(w)
 	}
 	s.advance(w)
 }

@@ -96,7 +96,7 @@ func (s *Scheduler) reviewWaiting(j *Job) {
 		j.pace.time = horizon // so nothing is sent behind the next of its kind
 		w.waiting++
 		if len(w.jobs) > w.Slots {
-			s.recall(w)
+			s.Recall(w)
 		}
 	case !waits && j.state == Waiting:
 		j.state = Running
